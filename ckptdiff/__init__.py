@@ -1,0 +1,28 @@
+"""Compare training checkpoints across runs and seeds, and ask about them in SQL."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ckptdiff.errors import CkptdiffError
+
+if TYPE_CHECKING:
+    from ckptdiff.pipeline.compare import diff
+    from ckptdiff.pipeline.scanning import ScanResult, scan
+    from ckptdiff.store.query import Store, open_store
+
+__all__ = ["CkptdiffError", "ScanResult", "Store", "diff", "open_store", "scan"]
+
+# Imported on first use, so that `--help` and a bare GPU host need none of their dependencies.
+_HOMES = {
+    "diff": "pipeline.compare",
+    "scan": "pipeline.scanning",
+    "ScanResult": "pipeline.scanning",
+    "open_store": "store.query",
+    "Store": "store.query",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ckptdiff' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"ckptdiff.{_HOMES[name]}"), name)

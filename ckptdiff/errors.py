@@ -1,0 +1,30 @@
+"""The errors that users are meant to read: each names the thing, the cause and the way out."""
+
+import importlib
+from types import ModuleType
+
+
+class CkptdiffError(Exception):
+    """A command could not do its job."""
+
+
+class CheckpointError(CkptdiffError):
+    """One checkpoint cannot be read. A scan records it in `problems` and goes on."""
+
+    def __init__(self, cause: str, detail: str) -> None:
+        super().__init__(cause, detail)
+        self.cause = cause
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise CkptdiffError(
+            f"this needs {module}, which is not installed. Run: pip install 'ckptdiff[{extra}]'"
+        ) from error

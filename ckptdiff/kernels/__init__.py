@@ -1,0 +1,1 @@
+"""Chunks of tensors in, totals out: numba on the CPU, Triton on CUDA, and a float64 reference."""

@@ -1,0 +1,71 @@
+"""Hands batches to the compiled kernel, from buffers that each thread reuses."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ckptdiff.kernels import sketch
+from ckptdiff.kernels.batch import ALIGNMENT, SPAN_END, Batch
+from ckptdiff.kernels.cpu import build
+from ckptdiff.kernels.cpu.arguments import DONE
+from ckptdiff.kernels.totals import Totals
+
+
+def aligned(nbytes: int) -> NDArray[np.uint8]:
+    memory = np.zeros(nbytes + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
+
+
+class CpuAccumulator:
+    def __init__(self, kernel: Any, batch: Batch, memory: NDArray[np.uint8], widest: int) -> None:
+        shape = (batch.n_sketches, sketch.WIDTH)
+        self._totals = replace(
+            Totals.empty(len(batch.spans), len(batch.pairs), len(batch.adams), 0),
+            sketches=aligned(8 * math.prod(shape)).view(np.float64).reshape(shape),
+        )
+        self._kernel, self._buffer = kernel, memory[: batch.nbytes]
+        # In the order of `arguments`, and kept here so that the addresses stay valid.
+        self._arrays: tuple[NDArray[Any], ...] = (
+            *(self._buffer, batch.groups, batch.spans, batch.pairs, batch.adams, batch.epsilons),
+            *(batch.byte_values, sketch.signs(), memory[batch.nbytes :], np.zeros(2 * widest, np.int64)),
+            *(self._totals.spans, self._totals.pairs, self._totals.adams, self._totals.sketches),
+        )
+        counts = (len(batch.groups), batch.start, batch.chunk, 0)
+        self._arguments = np.array([*(array.ctypes.data for array in self._arrays), *counts], np.int64)
+        self._address = self._arguments.ctypes.data
+
+    def buffer(self) -> NDArray[np.uint8]:
+        return self._buffer
+
+    def add(self, done: int) -> None:
+        self._arguments[DONE] = done
+        self._kernel(self._address)
+
+    def finish(self) -> Totals:
+        return self._totals
+
+
+class CpuBackend:
+    name = "cpu"
+    # Smaller reads spend their time on the interpreter lock, and larger ones fall out of the cache.
+    chunk_bytes = 1 << 18
+    collect_every = 1
+
+    def __init__(self, level: str | None = None) -> None:
+        self._kernel = build.load(level)
+        self._thread = threading.local()
+
+    def begin(self, batch: Batch) -> CpuAccumulator:
+        widest = int(np.diff(batch.groups[:, SPAN_END], prepend=0).max(initial=0))
+        needed = batch.nbytes + widest * sketch.WIDTH * 4
+        if len(getattr(self._thread, "memory", ())) <= needed:
+            self._thread.memory = aligned(needed + ALIGNMENT)
+        return CpuAccumulator(self._kernel, batch, self._thread.memory, widest)
+
+    def collect(self, handles: Sequence[Totals]) -> list[Totals]:
+        return list(handles)

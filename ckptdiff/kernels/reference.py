@@ -1,0 +1,91 @@
+"""What every total means, in float64 torch. The other back ends are tested against this one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ckptdiff.kernels import sketch
+from ckptdiff.kernels.batch import BF16, BYTE, F16, F32, F64, LENGTH, SPAN_END, Batch
+from ckptdiff.kernels.totals import Totals
+
+DTYPES = {F32: torch.float32, F64: torch.float64, BF16: torch.bfloat16, F16: torch.float16}
+
+
+def span_totals(x: torch.Tensor) -> list[float]:
+    totals = (
+        *(x.sum(), ((x - x.mean()) ** 2).sum(), x.abs().sum(), (x**2).sum()),
+        *(x.min(), x.max(), (x == 0).sum(), (~x.isfinite()).sum()),
+    )
+    return [len(x), *map(float, totals)]
+
+
+def pair_totals(a: torch.Tensor, b: torch.Tensor) -> list[float]:
+    gap = (a - b).abs()
+    changed = (a != b) & ~(a.isnan() & b.isnan())
+    return [float(t) for t in (gap.sum(), (gap**2).sum(), gap.max(), (a * b).sum(), changed.sum())]
+
+
+def adam_totals(m: torch.Tensor, v: torch.Tensor, eps: float) -> list[float]:
+    return [float(((m / (v.sqrt() + eps)) ** 2).sum()), float(((v > 0) & (v.sqrt() < eps)).sum())]
+
+
+def sketch_of(x: torch.Tensor, key: int, start: int) -> NDArray[np.float64]:
+    sums = np.zeros(sketch.WIDTH)
+    for index, block in enumerate(x.split(sketch.WIDTH), start // sketch.WIDTH):
+        rotation, window, flip = sketch.placement(key, index)
+        signed = block * torch.from_numpy(sketch.signs()[window : window + len(block)]) * flip
+        sums[(np.arange(len(block)) + rotation) % sketch.WIDTH] += signed.numpy()
+    return sums
+
+
+class ReferenceAccumulator:
+    """Keeps every chunk, and measures each span whole."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._buffer = np.zeros(batch.nbytes, np.uint8)
+        self._chunks: list[list[torch.Tensor]] = [[] for _ in batch.spans]
+
+    def buffer(self) -> NDArray[np.uint8]:
+        return self._buffer
+
+    def add(self, done: int) -> None:
+        batch = self._batch
+        lengths = np.repeat(batch.groups[:, LENGTH], np.diff(batch.groups[:, SPAN_END], prepend=0))
+        for chunks, length, (offset, encoding, _, _) in zip(self._chunks, lengths, batch.spans, strict=True):
+            count = max(0, min(batch.chunk, length - done))
+            raw = torch.from_numpy(self._buffer[offset:])
+            if encoding >= BYTE:
+                values = torch.from_numpy(batch.byte_values[encoding - BYTE])[raw[:count].long()]
+            else:
+                values = raw[: count * DTYPES[encoding].itemsize].view(DTYPES[encoding])
+            chunks.append(values.to(torch.float64, copy=True))
+
+    def finish(self) -> Totals:
+        batch, xs = self._batch, [torch.cat(chunks) for chunks in self._chunks]
+        totals = Totals.empty(len(xs), len(batch.pairs), len(batch.adams), batch.n_sketches)
+        for i, (x, (_, _, row, key)) in enumerate(zip(xs, batch.spans.tolist(), strict=True)):
+            if len(x):
+                totals.spans[i] = span_totals(x)
+            if row >= 0:
+                totals.sketches[row] += sketch_of(x, key, batch.start)
+        for i, (a, b) in enumerate(batch.pairs):
+            if len(xs[a]):
+                totals.pairs[i] = pair_totals(xs[a], xs[b])
+        for i, (m, v) in enumerate(batch.adams):
+            totals.adams[i] = adam_totals(xs[m], xs[v], batch.epsilons[i])
+        return totals
+
+
+class ReferenceBackend:
+    name = "reference"
+    chunk_bytes = 1 << 22
+    collect_every = 1
+
+    def begin(self, batch: Batch) -> ReferenceAccumulator:
+        return ReferenceAccumulator(batch)
+
+    def collect(self, handles: Sequence[Totals]) -> list[Totals]:
+        return list(handles)
