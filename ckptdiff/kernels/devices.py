@@ -90,3 +90,15 @@ def checked(backend: Backend, trusted: Backend) -> Backend:
     if error > parity.TOLERANCE:
         raise CkptdiffError(f"failed its self-check: it is {error:.1e} away from the CPU kernel")
     return backend
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    return "out of memory" in str(error).lower()
+
+
+def fall_back(device: str, full: Backend) -> Backend:
+    """A training job beside the scan may fill a GPU at any time."""
+    if device != "auto":
+        raise CkptdiffError(f"--device {device}: {full.name} ran out of memory. Use --device cpu or auto.")
+    log.warning("%s ran out of memory. Using the CPU.", full.name)
+    return backends("cpu")[0]

@@ -1,0 +1,1 @@
+"""Checkpoints and what the store already has in, units of work out. No file is touched here."""

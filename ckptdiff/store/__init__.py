@@ -1,0 +1,1 @@
+"""Rows in, parquet out, committed atomically; and DuckDB over the result."""

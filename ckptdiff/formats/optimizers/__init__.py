@@ -1,0 +1,1 @@
+"""Optimizer state: what each entry holds, and which parameter it belongs to."""

@@ -1,0 +1,130 @@
+"""List a root, local or remote, and let the layouts find the checkpoints in each folder."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.formats.checkpoint import Folder, Source
+from ckptdiff.formats.files import File, filesystem, is_remote, remote_errors, remote_file, stat
+from ckptdiff.formats.layouts import deepspeed, find_sources, huggingface, plain
+from ckptdiff.records import Problem
+
+PASSED_OVER = ("wandb", "__pycache__", "node_modules", "site-packages", "lost+found")
+OWN_MARKERS = ("ckptdiff.json", "ckptdiff-reference")  # a store, and a folder of kept references
+
+
+def sources_under(root: str) -> tuple[list[Source], list[Problem]]:
+    """Every checkpoint under a folder, and the folders that could not be listed."""
+    problems: list[Problem] = []
+    try:
+        with remote_errors(root):
+            if file := stat(root):
+                return [_source_of(file)], problems
+            folders = _remote_folders(root) if is_remote(root) else _local_folders(root, problems)
+            sources = [source for folder in folders for source in find_sources(folder)]
+    except OSError as error:
+        raise CkptdiffError(f"{root} cannot be listed: {error.strerror or error}.") from error
+    # Trainer's export beside a DeepSpeed folder is that checkpoint again, without its optimizer.
+    wrapped = {posixpath.dirname(s.path) for s in sources if s.layout == deepspeed.NAME}
+    exports = {s.path for s in sources if s.layout == huggingface.NAME and "trainer_state.json" in s.named()}
+    return [s for s in sources if s.path not in (wrapped & exports) - {root}] or sources, problems
+
+
+def one_source(path: str) -> Source:
+    """The checkpoint that a user means by a path."""
+    sources, _ = sources_under(path)
+    sources = [source for source in sources if source.path == path] or sources
+    if len(sources) == 1:
+        return sources[0]
+    if not sources:
+        raise no_checkpoints(path)
+    examples = ", ".join(source.path for source in sources[:2])
+    raise CkptdiffError(f"{path} holds {len(sources)} checkpoints. Name one of them, such as {examples}.")
+
+
+def no_checkpoints(root: str) -> CkptdiffError:
+    return CkptdiffError(
+        f"{root} holds no checkpoints. Name a folder with .pt, .pth, .ckpt or .safetensors files, "
+        "or with Hugging Face, DCP or DeepSpeed folders, anywhere under it."
+    )
+
+
+def _source_of(file: File) -> Source:
+    """A file that was named outright, with what belongs to it. A shard stands for its whole checkpoint."""
+    parent = posixpath.dirname(file.path)
+    folder = Folder(parent, {}, ())
+    with suppress(OSError):
+        folder = _remote_folder(parent) if is_remote(parent) else _local_folder(parent)
+    for source in find_sources(folder):
+        if file.name in source.named() and (source.layout != plain.NAME or source.path == file.path):
+            rivals = [name for name in source.named() if name in huggingface.SINGLE]
+            if len(rivals) < 2:
+                return source
+    return Source(plain.NAME, file.path, (file,))
+
+
+def _is_searched(name: str) -> bool:
+    return not name.startswith(".") and name not in PASSED_OVER
+
+
+def _local_folder(path: str) -> Folder:
+    files, folders = {}, []
+    with os.scandir(path) as entries:
+        for entry in entries:
+            # A dangling link, a link to itself, or a file deleted since the listing.
+            with suppress(OSError):
+                if entry.is_dir():
+                    folders.append(entry.name)
+                elif entry.is_file():
+                    status = entry.stat()
+                    files[entry.name] = File(entry.path, status.st_size, str(status.st_mtime_ns))
+    return Folder(path, files, tuple(sorted(folders)))
+
+
+def _local_folders(root: str, problems: list[Problem]) -> Iterator[Folder]:
+    """Real folders before links, so that `latest -> checkpoint-500` and loops lead to nothing new."""
+    if not Path(root).is_dir():
+        raise CkptdiffError(f"{root} does not exist. Check the path.")
+    seen: set[tuple[int, int]] = set()
+    real, linked = [root], list[str]()
+    while real or linked:
+        path = (real or linked).pop()
+        try:
+            status = Path(path).stat()
+            if (status.st_dev, status.st_ino) in seen:
+                continue
+            seen.add((status.st_dev, status.st_ino))
+            folder = _local_folder(path)
+        except OSError as error:
+            detail = f"the folder cannot be listed ({error.strerror}). The next scan will try again."
+            problems.append(Problem(path, None, None, None, "unlistable", detail))
+            continue
+        if not any(marker in folder.files for marker in OWN_MARKERS):
+            yield folder
+            for child in (Path(path, name) for name in reversed(folder.folders) if _is_searched(name)):
+                if not child.is_symlink():
+                    real.append(str(child))
+                elif not Path(root).resolve().is_relative_to(child.resolve()):
+                    linked.append(str(child))
+
+
+def _remote_folder(url: str) -> Folder:
+    infos = {posixpath.basename(i["name"]): i for i in filesystem(url).ls(url, detail=True) if i["type"] == "file"}
+    return Folder(url, {name: remote_file(f"{url}/{name}", info) for name, info in infos.items()}, ())
+
+
+def _remote_folders(root: str) -> Iterator[Folder]:
+    """One paged listing of every key is far fewer requests than one for each folder."""
+    remote = filesystem(root)
+    remote.invalidate_cache()
+    prefix, by_folder = remote._strip_protocol(root).rstrip("/"), dict[str, dict[str, File]]()
+    for key, info in sorted(remote.find(root, detail=True).items()):
+        *parents, name = key.removeprefix(prefix).strip("/").split("/")
+        if all(map(_is_searched, parents)):
+            folder = "/".join([root, *parents])
+            by_folder.setdefault(folder, {})[name] = remote_file(f"{folder}/{name}", info)
+    own = tuple(f"{path}/" for path, files in by_folder.items() if any(marker in files for marker in OWN_MARKERS))
+    return (Folder(path, files, ()) for path, files in by_folder.items() if not f"{path}/".startswith(own))

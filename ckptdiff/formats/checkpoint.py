@@ -1,0 +1,131 @@
+"""The records that `formats` passes along: what was found, what a layout read, and the finished index."""
+
+import posixpath
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import xxhash
+
+from ckptdiff.formats import limits
+from ckptdiff.formats.files import File
+from ckptdiff.formats.tensors import Shape, Tensor
+from ckptdiff.names import without_wrappers
+
+WEIGHT = "weight"
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """The listing of one folder."""
+
+    path: str
+    files: dict[str, File]
+    folders: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The files of one checkpoint, not yet opened."""
+
+    layout: str
+    path: str  # its one main file, or its folder
+    files: tuple[File, ...]
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.path) if self.path == self.files[0].path else self.path
+
+    @property
+    def nbytes(self) -> int:
+        return sum(file.size for file in self.files)
+
+    def named(self) -> dict[str, File]:
+        return {file.name: file for file in self.files}
+
+
+@dataclass(frozen=True, slots=True)
+class Naming:
+    """What the user said about names."""
+
+    renames: tuple[tuple[str, str], ...] = ()
+    param_names: tuple[str, ...] = ()
+
+    def final(self, key: str) -> str:
+        """The name for a stored key."""
+        if len(key) > limits.NAME_LENGTH:
+            raise limits.exceeded("the length of a tensor's name", limits.NAME_LENGTH)
+        name = without_wrappers(key if key.isascii() else key.encode(errors="replace").decode())
+        for pattern, replacement in self.renames:
+            name = re.sub(pattern, replacement, name)
+        return name
+
+    def stamp(self, source: Source) -> str:
+        """Changes when a checkpoint must be measured again, and not when its folder is moved."""
+        files = [(file.name, file.size, file.version) for file in source.files]
+        return xxhash.xxh3_64_hexdigest(ascii((files, self.renames, self.param_names)).encode())
+
+
+@dataclass(slots=True)
+class Facts:
+    step: int | None = None
+    epoch: int | None = None
+    lr: float | None = None
+    loss: float | None = None
+    config: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Contents:
+    """What a layout found in a checkpoint, under the names that it was stored with."""
+
+    layout: str
+    tensors: dict[str, dict[str, Any]] = field(default_factory=dict)  # by role, then by key
+    optimizers: list[dict[Any, Any]] = field(default_factory=list)  # as `Optimizer.state_dict()` gives them
+    facts: Facts = field(default_factory=Facts)
+    in_model_order: bool = True
+    model_config: dict[str, Any] = field(default_factory=dict)  # Hugging Face's config.json
+    buffers: set[str] = field(default_factory=set)
+    lora: dict[str, Any] | None = None  # PEFT's adapter config
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """Those of a parameter group."""
+
+    lr: float | None = None
+    beta1: float | None = None
+    beta2: float | None = None
+    eps: float | None = None
+    weight_decay: float | None = None
+
+
+@dataclass(slots=True)
+class ParameterState:
+    named_by: str
+    settings: Settings
+    counter: int | Tensor | None  # the optimizer's own count of this parameter's steps
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    """The index of a checkpoint: everything but the values."""
+
+    source: Source
+    layout: str
+    facts: Facts
+    tensors: dict[str, dict[str, Tensor]]  # by role, then by name
+    buffers: set[str]
+    ties: dict[str, str]  # each later name of a tied weight, and the name that it counts under
+    left_out: dict[str, str]  # why each could not be read
+    states: dict[str, ParameterState] = field(default_factory=dict)
+    groups: list[tuple[int, Settings, int]] = field(default_factory=list)  # optimizer, settings, size
+    optimizer_step: int | None = None
+    lora: dict[str, Any] | None = None
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return self.tensors[WEIGHT]
+
+    def shapes(self) -> dict[str, Shape]:
+        return {name: tensor.shape for name, tensor in self.weights.items()}

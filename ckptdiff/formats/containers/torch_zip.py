@@ -1,0 +1,149 @@
+"""The zip file that `torch.save` writes: one pickle, and a member for each storage."""
+
+import io
+import struct
+import zipfile
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from ckptdiff.errors import CheckpointError
+from ckptdiff.formats import limits
+from ckptdiff.formats.containers import pickles
+from ckptdiff.formats.containers.torch_objects import BUILDERS, STORAGE_DTYPES, TypedStorage
+from ckptdiff.formats.files import File, Reader
+
+LOCAL_HEADER = struct.Struct("<4s22xHH")
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, RuntimeError, struct.error)
+
+
+@dataclass(frozen=True, slots=True)
+class Archive:
+    """A zip that is all of a file or, in a distributed checkpoint, a part of one."""
+
+    file: File
+    start: int
+    size: int
+
+    def open(self, reader: Reader) -> zipfile.ZipFile:
+        try:
+            return zipfile.ZipFile(_Window(reader, self))
+        except ZIP_ERRORS as error:
+            raise CheckpointError(
+                "truncated",
+                f"{self.file.name} ends after {self.size:,} bytes and has no zip directory. "
+                "It may still be being written; the next scan will try again.",
+            ) from error
+
+
+class _Window(io.RawIOBase):
+    def __init__(self, reader: Reader, archive: Archive) -> None:
+        self._reader, self._archive, self._at = reader, archive, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        target = offset + (0, self._at, self._archive.size)[whence]
+        if target < 0:
+            raise OSError("before the start")  # how zipfile learns that a file is too short
+        self._at = target
+        return target
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = max(0, self._archive.size - self._at)
+        size = left if size is None or size < 0 else min(size, left)
+        self._at += size
+        return self._reader.read(self._archive.file, self._archive.start + self._at - size, size) if size else b""
+
+
+@dataclass(slots=True, eq=False)
+class Member:
+    """An uncompressed member. Only its local header says where the data starts, so that is read late."""
+
+    file: File
+    header: int
+    start: int = -1
+
+    def read_into(self, reader: Reader, offset: int, out: memoryview) -> None:
+        if self.start < 0:
+            magic, name, extra = LOCAL_HEADER.unpack(reader.read(self.file, self.header, LOCAL_HEADER.size))
+            if magic != b"PK\x03\x04":
+                raise _damaged(self.file)
+            self.start = self.header + LOCAL_HEADER.size + name + extra
+        reader.read_into(self.file, self.start + offset, out)
+
+
+@dataclass(slots=True, eq=False)
+class Deflated:
+    """A member of a checkpoint that was zipped again. Each reader goes through it front to back."""
+
+    archive: Archive
+    name: str
+
+    def read_into(self, reader: Reader, offset: int, out: memoryview) -> None:
+        if self.archive not in reader.kept:
+            reader.kept[self.archive] = (self.archive.open(reader), {})
+        opened, streams = reader.kept[self.archive]
+        try:
+            if self.name not in streams:
+                if len(streams) > 3:  # a group reads at most the weight, or both moments, at a time
+                    streams.clear()
+                streams[self.name] = opened.open(self.name)
+            streams[self.name].seek(offset)
+            out[:] = streams[self.name].read(len(out))
+        except ZIP_ERRORS as error:
+            raise _damaged(self.archive.file) from error
+
+
+def load(reader: Reader, file: File, start: int = 0, size: int | None = None) -> Any:
+    archive = Archive(file, start, file.size if size is None else size)
+    opened = archive.open(reader)
+    members = {info.filename.partition("/")[2]: info for info in opened.infolist()}
+    if "constants.pkl" in members:
+        raise CheckpointError("unsupported_format", "TorchScript is not supported. Save module.state_dict() instead.")
+    if "data.pkl" not in members:
+        raise CheckpointError("not_a_checkpoint", f"{file.name} is a zip that torch.save did not write. Unpack it.")
+    unpacked, most = sum(i.file_size for i in members.values()), max(limits.FREE_BYTES, limits.REPEATS * archive.size)
+    if unpacked > most:
+        raise limits.exceeded(f"the {unpacked:,} bytes that {file.name} unpacks to", most)
+
+    storages: dict[str, TypedStorage] = {}
+
+    def persistent(saved: Any) -> TypedStorage:
+        _, kind, key, _, _ = saved
+        if type(key) is not str:
+            raise TypeError("a storage's key is text")
+        if key not in storages:
+            info = members[f"data/{key}"]
+            storages[key] = TypedStorage(_storage(archive, info), STORAGE_DTYPES[kind.name], info.file_size)
+        return storages[key]
+
+    if "byteorder" in members and _content(reader, archive, members["byteorder"]) == b"big":
+        raise CheckpointError("unsupported_format", "it is big-endian. Load and save it on a little-endian machine.")
+    return pickles.load(_content(reader, archive, members["data.pkl"]), BUILDERS, persistent)[0]
+
+
+def _storage(archive: Archive, info: zipfile.ZipInfo) -> Member | Deflated:
+    if not 0 <= info.header_offset <= archive.size - info.compress_size:
+        raise _damaged(archive.file)
+    if info.compress_type == zipfile.ZIP_DEFLATED:
+        return Deflated(archive, info.filename)
+    if info.compress_type != zipfile.ZIP_STORED or info.compress_size != info.file_size:
+        raise _damaged(archive.file)
+    return Member(archive.file, archive.start + info.header_offset)
+
+
+def _content(reader: Reader, archive: Archive, info: zipfile.ZipInfo) -> bytes:
+    if info.file_size > limits.HEADER_BYTES:
+        raise limits.exceeded(f"a pickle of {info.file_size:,} bytes", limits.HEADER_BYTES)
+    data = bytearray(info.file_size)
+    _storage(archive, info).read_into(reader, 0, memoryview(data))
+    # torch writes 0 when it was told to compute no checksums.
+    if info.CRC and zlib.crc32(data) != info.CRC:
+        raise _damaged(archive.file)
+    return bytes(data)
+
+
+def _damaged(file: File) -> CheckpointError:
+    return CheckpointError("corrupt", f"{file.name} is damaged: its contents and its zip directory disagree. Copy it again.")

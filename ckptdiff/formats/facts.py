@@ -1,0 +1,113 @@
+"""Step, loss and config from a saved object, with secrets left out."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from ckptdiff.formats import limits
+from ckptdiff.formats.checkpoint import Facts
+from ckptdiff.formats.containers.pickles import Global, Record
+from ckptdiff.formats.files import Reader
+from ckptdiff.formats.tensors import Tensor
+
+STEP_KEYS = (
+    *("global_step", "global_steps", "iter_num", "step", "iteration", "iter", "steps"),
+    *("num_updates", "train_step", "train_steps", "current_step", "completed_steps", "n_iter"),
+)
+LOSS_KEYS = ("loss", "train_loss", "val_loss", "valid_loss", "eval_loss", "best_val_loss")
+STATE_KEYS = ("meta", "metadata", "train_state", "trainer_state", "training_state", "extra_state", "state", "app")
+MAIN_CONFIG_KEYS = ("config", "cfg", "args", "hparams", "hyper_parameters", "train_config", "opt")
+OTHER_CONFIG_KEYS = ("model_args", "model_config", "ds_config", "datamodule_hyper_parameters", "seed", "arch")
+
+SECRET_KEY = re.compile(
+    r"secret|passw|credential|api_?key|access_?key|private_?key|authorization|webhook|cookie"
+    r"|(^|[._-])(auth|pwd|dsn)($|[._-])|(?<!bos_)(?<!eos_)(?<!pad_)(?<!unk_)(?<!mask_)token($|\.)|(wandb|ssh)[._]key",
+    re.IGNORECASE,
+)
+SECRET_VALUE = re.compile(r"\b(hf_[A-Za-z0-9]{30}|sk-[\w-]{20}|gh[pousr]_\w{30}|A[KS]IA[A-Z0-9]{16})|://[^/\s]*@|://\S*\?")
+VALUE_LENGTH = 500
+CONFIG_DEPTH = 8
+
+
+def number(reader: Reader, value: Any) -> float | None:
+    """A Python number, or the value of a tensor with one element."""
+    if isinstance(value, Tensor) and value.numel == 1:
+        return float(value.values(reader)[0])
+    if isinstance(value, float) or (type(value) is int and abs(value) < 1 << 62):
+        return float(value)
+    return None
+
+
+def count(reader: Reader, value: Any) -> int | None:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,15}", value):
+        return int(value)
+    found = number(reader, value)
+    return int(found) if found is not None and math.isfinite(found) and 0 <= found < 1 << 62 else None
+
+
+def mapping(value: Any) -> dict[Any, Any]:
+    """A dict, or the items or fields of an object such as `argparse.Namespace`."""
+    if isinstance(value, Record):
+        return value.items or value.fields
+    return value if isinstance(value, dict) else {}
+
+
+def facts_of(reader: Reader, saved: Any) -> Facts:
+    top = mapping(saved)
+    found: dict[Any, Any] = {}
+    for scope in (*(mapping(top.get(key)) for key in STATE_KEYS), top):
+        found |= scope
+    steps = (count(reader, found[key]) for key in STEP_KEYS if key in found)
+    losses = (number(reader, found[key]) for key in LOSS_KEYS if key in found)
+    config = flattened({key: found[key] for key in OTHER_CONFIG_KEYS if key in found})
+    for key in MAIN_CONFIG_KEYS:
+        if "param_groups" not in (settings := mapping(found.get(key))):
+            config |= flattened(settings)
+    return Facts(
+        step=next((step for step in steps if step is not None), None),
+        epoch=count(reader, found.get("epoch")),
+        lr=number(reader, found.get("lr", found.get("learning_rate"))),
+        loss=next((loss for loss in losses if loss is not None), None),
+        config=config,
+    )
+
+
+def flattened(config: Any, prefix: str = "") -> dict[str, str]:
+    entries = islice(_walk(config, prefix, CONFIG_DEPTH), 4 * limits.CONFIG_KEYS)
+    kept = (
+        (key.encode(errors="replace").decode(), text.encode(errors="replace").decode())
+        for key, text in entries
+        if text is not None and key and not SECRET_KEY.search(key) and not SECRET_VALUE.search(text)
+    )
+    return dict(islice(kept, limits.CONFIG_KEYS))
+
+
+def _walk(value: Any, key: str, depth: int) -> Iterator[tuple[str, str | None]]:
+    """Yields at every node, with or without a value, so that the caller's limit bounds the walk."""
+    if isinstance(value, Record) and value.kind.module.startswith("omegaconf"):
+        value = value.fields.get("_content", value.fields.get("_val"))
+    text = _text(value)
+    yield key, text and text[:VALUE_LENGTH]
+    if text is None and depth:
+        children = enumerate(value) if isinstance(value, list | tuple) else mapping(value).items()
+        for name, child in children:
+            if isinstance(name, str | int) and not str(name).startswith("_"):
+                yield from _walk(child, f"{key}.{str(name)[:100]}".lstrip("."), depth - 1)
+            else:
+                yield key, None
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Global):
+        return value.name
+    if isinstance(value, Record) and 0 < len(value.args) <= 64 and all(isinstance(a, str | int) for a in value.args):
+        return "/".join(str(a)[:VALUE_LENGTH] for a in value.args).replace("//", "/")  # an enum, a device, a path
+    parts = value if isinstance(value, list | tuple) else [value]
+    if len(parts) <= 64 and all(isinstance(p, int | float | None) or (isinstance(p, str) and len(p) < 999) for p in parts):
+        return json.dumps(value, ensure_ascii=False)
+    return None

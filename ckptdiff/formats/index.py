@@ -1,0 +1,103 @@
+"""Open a checkpoint: let its layout read it, then give every tensor its role and its final name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ckptdiff import names
+from ckptdiff.errors import CheckpointError, CkptdiffError
+from ckptdiff.formats import limits, ties
+from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint, Contents, Naming, Source
+from ckptdiff.formats.containers.dtensor import Shard
+from ckptdiff.formats.files import Reader, read_failure
+from ckptdiff.formats.layouts import LAYOUTS
+from ckptdiff.formats.optimizers.attach import attach_optimizers
+from ckptdiff.formats.tensors import Tensor, Unreadable, joined
+
+
+
+def problem_from(error: Exception) -> CheckpointError:
+    if isinstance(error, CheckpointError):
+        return error
+    if isinstance(error, OSError):
+        return read_failure("it", error)
+    return CheckpointError(
+        "corrupt",
+        f"it is not laid out as its format says ({type(error).__name__}). "
+        "If its own trainer can load it, please report this.",
+    )
+
+
+@contextmanager
+def as_problem() -> Iterator[None]:
+    """Whatever goes wrong with one checkpoint becomes that checkpoint's problem, and no other's."""
+    try:
+        yield
+    except CkptdiffError:
+        raise
+    except Exception as error:
+        raise problem_from(error) from error
+
+
+def open_checkpoint(source: Source, naming: Naming, *, find_copies: bool = True) -> Checkpoint:
+    """Read the headers. Finding tied tensors that were stored twice also reads a little of them."""
+    with Reader() as reader, as_problem():
+        contents = LAYOUTS[source.layout].read(reader, source)
+        checkpoint = _index(source, contents, naming)
+        checkpoint.ties = ties.aliases(checkpoint.weights)
+        _drop_tied(checkpoint)
+        if find_copies:
+            checkpoint.ties |= ties.copies(reader, checkpoint.weights)
+            _drop_tied(checkpoint)
+        attach_optimizers(reader, checkpoint, contents, naming)
+        _check_size(checkpoint)
+        return checkpoint
+
+
+def _index(source: Source, contents: Contents, naming: Naming) -> Checkpoint:
+    if sum(map(len, contents.tensors.values())) > limits.TENSORS:
+        raise limits.exceeded("the number of its tensors", limits.TENSORS)
+    checkpoint = Checkpoint(source, contents.layout, contents.facts, {}, set(), {}, {}, lora=contents.lora)
+    for role, stored in contents.tensors.items():
+        tensors = checkpoint.tensors[role] = {}
+        for key, value in stored.items():
+            name, tensor = naming.final(key), _whole(key, value)
+            if name != key and name in stored and not naming.renames:
+                name = key  # this `module.` is no wrapper
+            if name in tensors:
+                raise CheckpointError(
+                    "name_clash", f"two of its tensors would both be named {name}. Change --rename."
+                )
+            if isinstance(tensor, Unreadable):
+                checkpoint.left_out[name] = tensor.reason
+                continue
+            tensors[name] = tensor
+            if not tensor.dtype.floating or key in contents.buffers or names.is_buffer(name, tensor.shape):
+                checkpoint.buffers.add(name)
+    if not checkpoint.tensors.get(WEIGHT):
+        why = next((f" ({name}: {reason})" for name, reason in checkpoint.left_out.items()), "")
+        raise CheckpointError("no_weights", f"it holds no model weights{why}. Save model.state_dict() in it.")
+    return checkpoint
+
+
+def _whole(key: str, value: Any) -> Tensor | Unreadable:
+    if isinstance(value, Shard):
+        return joined(key, value.local.dtype, value.shape, [(value.corner, value.local)])
+    return value if isinstance(value, Tensor | Unreadable) else Unreadable("it is not a tensor")
+
+
+def _drop_tied(checkpoint: Checkpoint) -> None:
+    for tensors in checkpoint.tensors.values():
+        for later, kept in checkpoint.ties.items():
+            if kept in tensors:
+                tensors.pop(later, None)
+
+
+def _check_size(checkpoint: Checkpoint) -> None:
+    """Many overlapping views could each pass their own limit and together never end."""
+    tensors = [tensor for of_role in checkpoint.tensors.values() for tensor in of_role.values()]
+    most = max(limits.FREE_BYTES, limits.REPEATS * checkpoint.source.nbytes)
+    if len(tensors) > limits.TENSORS:
+        raise limits.exceeded("the number of its tensors", limits.TENSORS)
+    if (claimed := sum(tensor.numel * tensor.dtype.itemsize for tensor in tensors)) > most:
+        raise limits.exceeded(f"the {claimed:,} bytes that its tensors claim", most)

@@ -1,0 +1,45 @@
+"""A PyTorch Distributed Checkpoint folder, with nested or flat keys."""
+
+import re
+from typing import Any
+
+from ckptdiff.errors import CheckpointError
+from ckptdiff.formats.checkpoint import Contents, Folder, Source
+from ckptdiff.formats.containers import dcp
+from ckptdiff.formats.files import Reader
+from ckptdiff.formats.tree import BOOKKEEPING, contents_of
+
+NAME = "dcp"
+
+METADATA = re.compile(r"(__\d+)?\.metadata")
+FLAT_OPTIMIZER = re.compile(r"(optim\w*)\.((?:state|param_groups)\..+)")
+GROUP_KEYS = ("lr", "betas", "eps", "weight_decay", "params", "param_names", "step")
+
+
+def find(folder: Folder) -> list[Source]:
+    names = sorted(name for name in folder.files if name.endswith(".distcp") or METADATA.fullmatch(name))
+    return [Source(NAME, folder.path, tuple(folder.files[name] for name in names))] if names else []
+
+
+def read(reader: Reader, source: Source) -> Contents:
+    metadata = [file for file in source.files if METADATA.fullmatch(file.name)]
+    if not metadata:
+        raise CheckpointError(
+            "unfinished", "it has no .metadata, which DCP writes last. The next scan will try again."
+        )
+    tree: dict[Any, Any] = {}
+    for key, value in dcp.load(reader, metadata, source.named(), _is_wanted).items():
+        if flat := FLAT_OPTIMIZER.fullmatch(str(key)):
+            tree.setdefault(flat[1], {})[flat[2]] = value
+        else:
+            tree[key] = value
+    contents = contents_of(reader, tree, NAME)
+    contents.in_model_order = False  # the keys follow the save plan
+    return contents
+
+
+def _is_wanted(path: dcp.Path) -> bool:
+    key = ".".join(map(str, path))
+    if "param_groups" in key:
+        return key.rpartition(".")[2] in GROUP_KEYS
+    return key.endswith(("step", "loss", "epoch")) or not any(BOOKKEEPING.search(str(part)) for part in path)

@@ -1,0 +1,39 @@
+"""Add each optimizer's state to a checkpoint's index, under the names of its parameters."""
+
+from ckptdiff.formats.checkpoint import Checkpoint, Contents, Naming, ParameterState
+from ckptdiff.formats.facts import count
+from ckptdiff.formats.files import Reader
+from ckptdiff.formats.optimizers.naming import NUMBER, name_slots
+from ckptdiff.formats.optimizers.state import groups_of
+from ckptdiff.formats.tensors import Unreadable
+
+# Each counter is a read of its own. A rarely used parameter lags, so look at a few.
+COUNTERS_SAMPLED = 4
+
+
+def attach_optimizers(reader: Reader, checkpoint: Checkpoint, contents: Contents, naming: Naming) -> None:
+    optimizers = [groups_of(reader, saved) for saved in contents.optimizers]
+    named = name_slots(checkpoint, optimizers, contents, naming)
+    model_roles = set(checkpoint.tensors)
+    for number, groups in enumerate(optimizers):
+        for group in groups:
+            checkpoint.groups.append((number, group.settings, len(group.slots)))
+            for slot in (slot for slot in group.slots if slot.tensors):
+                name, how = named.get(id(slot), ("", NUMBER))
+                if not name or name in checkpoint.states:
+                    name, how = f"#{number}.{slot.index}", NUMBER
+                checkpoint.states[name] = ParameterState(how, group.settings, slot.counter)
+                checkpoint.buffers.discard(name)
+                for key, tensor in slot.tensors.items():
+                    role = f"optimizer_{key}" if key in model_roles else key
+                    if isinstance(tensor, Unreadable):
+                        checkpoint.left_out[f"{name} ({role})"] = tensor.reason
+                    else:
+                        checkpoint.tensors.setdefault(role, {})[name] = tensor
+
+    counters = [state.counter for state in checkpoint.states.values() if state.counter is not None]
+    sampled = (count(reader, counter) for counter in counters[:: max(1, len(counters) // COUNTERS_SAMPLED)])
+    fresh = 0 if checkpoint.groups and not checkpoint.states and checkpoint.groups[0][1].beta2 else None
+    checkpoint.optimizer_step = max((step for step in sampled if step is not None), default=fresh)
+    if rates := [settings.lr for _, settings, _ in checkpoint.groups if settings.lr is not None]:
+        checkpoint.facts.lr = max(rates)

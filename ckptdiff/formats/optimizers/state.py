@@ -1,0 +1,136 @@
+"""An optimizer's state dict as groups of slots, one slot for each parameter."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ckptdiff.formats import limits
+from ckptdiff.formats.checkpoint import Settings
+from ckptdiff.formats.containers.dtensor import Shard
+from ckptdiff.formats.facts import count, mapping, number
+from ckptdiff.formats.files import Reader
+from ckptdiff.formats.tensors import Shape, Tensor, Unreadable, joined, quantised
+
+FLAT_KEY = re.compile(r"(state|param_groups)\.(.+)\.(\w+)")
+FULL_SIZE = ("exp_avg", "exp_avg_sq", "momentum_buffer", "variance", "square_avg", "sum", "momentum")
+BITSANDBYTES_BLOCKS = (256, 2048)  # since and before its release 0.44
+
+
+@dataclass(slots=True)
+class Slot:
+    index: int  # counted through the optimizer's groups
+    stored_as: str | Tensor | None  # the parameter's name, or in a pickled optimizer the parameter itself
+    tensors: dict[str, Tensor | Unreadable]  # by role
+    counter: int | Tensor | None
+    shape: Shape | None  # the parameter's, where the state shows it
+
+
+@dataclass(slots=True)
+class Group:
+    settings: Settings
+    slots: list[Slot]
+
+
+def as_state_dict(node: dict[Any, Any]) -> dict[Any, Any] | None:
+    """The node as an optimizer's state dict, if it is one. DCP's flattened form is nested again."""
+    if "param_groups" in node:
+        return node
+    first = next(iter(node), None)
+    if "state" in node and len(node) == 1 and any("exp_avg" in mapping(s) for s in mapping(node["state"]).values()):
+        return node
+    if not isinstance(first, str) or not FLAT_KEY.fullmatch(first):
+        return None
+    nested: dict[str, dict[str, dict[str, Any]]] = {"state": {}, "param_groups": {}}
+    for key, value in node.items():
+        if not isinstance(key, str) or not (match := FLAT_KEY.fullmatch(key)):
+            return None
+        nested[match[1]].setdefault(match[2], {})[match[3]] = value
+    if not nested["param_groups"] and not any("exp_avg" in state for state in nested["state"].values()):
+        return None
+    groups = [{"params": [name]} | settings for name, settings in nested["param_groups"].items()]
+    return {"state": nested["state"], "param_groups": groups}
+
+
+def listed(value: Any) -> list[Any]:
+    """A list, also where DCP has made a dict of it."""
+    if isinstance(value, dict):
+        return [value[key] for key in sorted(key for key in value if isinstance(key, int))]
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def groups_of(reader: Reader, optimizer: dict[Any, Any]) -> list[Group]:
+    # DCP turns every key into text.
+    states = {_plain_key(key): mapping(state) for key, state in mapping(optimizer.get("state")).items()}
+    groups, index = [], 0
+    saved_groups = [mapping(group) for group in listed(optimizer.get("param_groups"))]
+    if not any(group.get("params") for group in saved_groups):
+        saved_groups = [(saved_groups[0] if len(saved_groups) == 1 else {}) | {"params": list(states)}]
+    for saved in saved_groups:
+        keys, names = listed(saved.get("params")), listed(saved.get("param_names"))
+        if index + len(keys) > limits.TENSORS:
+            raise limits.exceeded("the number of its optimizer's parameters", limits.TENSORS)
+        settings, slots = _settings(reader, saved), []
+        for position, key in enumerate(map(_plain_key, keys)):
+            stored_as = names[position] if len(names) == len(keys) else key
+            state = states.get(key, {})
+            tensors = _tensors(state)
+            counter = state.get("step", saved.get("step")) if state else None  # apex counts for the whole group
+            counter = counter if isinstance(counter, Tensor) else count(reader, counter)
+            named = stored_as if isinstance(stored_as, str | Tensor) else None
+            slots.append(Slot(index + position, named, tensors, counter, _shape(tensors)))
+        groups.append(Group(settings, slots))
+        index += len(keys)
+    return groups
+
+
+def _plain_key(key: Any) -> Any:
+    if isinstance(key, str) and key.isascii() and key.isdigit():
+        return int(key[:18])
+    return key if isinstance(key, str | int | Tensor) else None
+
+
+def _settings(reader: Reader, group: dict[str, Any]) -> Settings:
+    beta1, beta2, *_ = *(number(reader, beta) for beta in listed(group.get("betas"))[:2]), None, None
+    lr, eps, decay = (number(reader, group.get(key)) for key in ("lr", "eps", "weight_decay"))
+    return Settings(lr, beta1, beta2, eps, decay)
+
+
+def _tensors(state: dict[Any, Any]) -> dict[str, Tensor | Unreadable]:
+    found: dict[str, Tensor | Unreadable] = {}
+    for key, value in (state | mapping(state.get("__bnb_optimizer_quant_state__"))).items():
+        if isinstance(value, Shard):
+            value = joined(str(key), value.local.dtype, value.shape, [(value.corner, value.local)])
+        if isinstance(value, Tensor | Unreadable) and isinstance(key, str) and key != "step":
+            found[key] = value
+        elif isinstance(value, list) and isinstance(key, str):  # Shampoo's factors, or L-BFGS's history
+            found |= {f"{key}.{i}": part for i, part in enumerate(value[:16]) if isinstance(part, Tensor)}
+    return _from_bitsandbytes(found) if "state1" in found else found
+
+
+def _from_bitsandbytes(state: dict[str, Tensor | Unreadable]) -> dict[str, Tensor | Unreadable]:
+    """Two states are Adam's moments. A lone one is momentum or a second moment, and keeps its own key."""
+    moments: dict[str, Tensor | Unreadable] = {}
+    adam = "state2" in state and getattr(state["state1"], "shape", 0) == getattr(state["state2"], "shape", 1)
+    for n, role in (("1", "exp_avg"), ("2", "exp_avg_sq")):
+        codes, table, scales = (state.get(key + n) for key in ("state", "qmap", "absmax"))
+        if isinstance(codes, Tensor) and not codes.dtype.floating:
+            if isinstance(table, Tensor) and isinstance(scales, Tensor):
+                fits = (size for size in BITSANDBYTES_BLOCKS if -(-codes.numel // size) == scales.numel)
+                codes = quantised(codes, table, scales, next(fits, 0))
+            else:
+                codes = Unreadable("it is 8-bit state without blockwise scales")
+        if codes is not None:
+            moments[role if adam else f"state{n}"] = codes
+    return moments
+
+
+def _shape(tensors: dict[str, Tensor | Unreadable]) -> Shape | None:
+    shapes = {key: tensor.shape for key, tensor in tensors.items() if isinstance(tensor, Tensor)}
+    if "row_var" in shapes and "col_var" in shapes:  # torch's Adafactor: (..., r, 1) and (..., 1, c)
+        return shapes["row_var"][:-1] + shapes["col_var"][-1:]
+    if "exp_avg_sq_row" in shapes and "exp_avg_sq_col" in shapes:  # Hugging Face's: (..., r) and (..., c)
+        return shapes["exp_avg_sq_row"] + shapes["exp_avg_sq_col"][-1:]
+    if known := [shapes[key] for key in FULL_SIZE if key in shapes]:
+        return known[0]
+    others = {shape for shape in shapes.values() if shape}
+    return others.pop() if len(others) == 1 else None

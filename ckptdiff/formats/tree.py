@@ -1,0 +1,153 @@
+"""Tell the models, averages and optimizers in a saved object apart."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from ckptdiff.formats import limits
+from ckptdiff.formats.checkpoint import WEIGHT, Contents
+from ckptdiff.formats.containers.dtensor import Shard
+from ckptdiff.formats.containers.pickles import Record
+from ckptdiff.formats.containers.safetensors import SortedTensors
+from ckptdiff.formats.facts import MAIN_CONFIG_KEYS, OTHER_CONFIG_KEYS, facts_of, mapping
+from ckptdiff.formats.files import Reader
+from ckptdiff.formats.optimizers.state import as_state_dict
+from ckptdiff.formats.tensors import Tensor, Unreadable
+from ckptdiff.names import natural
+
+LEAVES = (Tensor, Unreadable, Shard)
+BOOKKEEPING = re.compile(
+    r"(^|_)(rng|random|sched\w*|scaler|sampler|data_?loader|loops|callbacks|metrics?|history|loss(es)?|amp"
+    r"|train_state|trainer_state|extra_state)($|_)",
+    re.IGNORECASE,
+)
+ROLES = {
+    "ema": re.compile(r"(^|_)ema($|_)|^ema|ema$", re.IGNORECASE),
+    "master": re.compile(r"(^|_)master($|_)"),
+    "grad": re.compile(r"^(grads?|gradients?)$"),
+}
+# What is left of a key without these words is the model's own name, if it has one.
+GENERIC = re.compile(r"(?<![^_])(state_dicts?|statedict|state|models?|module|net|network|weights|params|app|sd)(?![^_])")
+
+
+@dataclass(slots=True)
+class _Part:
+    path: tuple[str, ...]
+    tensors: dict[str, Any]
+    ordered: bool
+    buffers: set[str] = field(default_factory=set)
+
+
+class _Search:
+    def __init__(self) -> None:
+        self.parts: list[_Part] = []
+        self.optimizers: list[dict[Any, Any]] = []
+        self._visits = 0
+        self._open: set[int] = set()
+
+    def spend(self, nodes: int, depth: int) -> None:
+        self._visits += nodes + 1
+        if depth > limits.DEPTH:
+            raise limits.exceeded("the depth of its nesting", limits.DEPTH)
+        if self._visits > limits.TREE_NODES:
+            raise limits.exceeded("the number of values in it", limits.TREE_NODES)
+
+    def visit(self, node: Any, path: tuple[str, ...]) -> None:
+        if id(node) in self._open:
+            return
+        if isinstance(node, list | tuple):
+            # A long list of numbers, such as a loss history, is not worth a visit to each.
+            children = dict(enumerate(node)) if node and not isinstance(node[0], int | float | str) else {}
+        else:
+            children = mapping(node)
+        self.spend(len(children), len(path))
+        if (optimizer := as_state_dict(children)) is not None:
+            self.optimizers.append(optimizer)
+        elif isinstance(node, Record) and "_modules" in children:
+            self.parts.append(part := _Part(path, {}, ordered=True))
+            self.add_module(node, "", part, len(path))
+        else:
+            self._open.add(id(node))
+            self.visit_children(node, children, path)
+            self._open.remove(id(node))
+
+    def visit_children(self, node: Any, children: dict[Any, Any], path: tuple[str, ...]) -> None:
+        named = {str(key): child for key, child in children.items() if isinstance(key, str | int)}
+        if tensors := {key: child for key, child in named.items() if isinstance(child, LEAVES)}:
+            self.parts.append(_Part(path, tensors, _keeps_order(node, list(tensors))))
+        for key, child in named.items():
+            if isinstance(child, dict | list | tuple | Record):
+                is_config = key in MAIN_CONFIG_KEYS + OTHER_CONFIG_KEYS and as_state_dict(mapping(child)) is None
+                if not is_config and not BOOKKEEPING.search(key):
+                    self.visit(child, (*path, key[:200]))
+
+    def add_module(self, module: Record, prefix: str, part: _Part, depth: int) -> None:
+        """As `Module.state_dict()` does: parameters, then persistent buffers, then children."""
+        fields = module.fields
+        transient = fields.get("_non_persistent_buffers_set") or ()
+        for kind in ("_parameters", "_buffers", "_modules"):
+            members = mapping(fields.get(kind))
+            self.spend(len(members) * (1 + len(transient) // 64), depth)
+            for name, member in members.items():
+                if isinstance(member, Record) and kind == "_modules":
+                    self.add_module(member, f"{prefix}{str(name)[:200]}.", part, depth + 1)
+                elif isinstance(member, LEAVES) and isinstance(name, str) and name not in transient:
+                    part.tensors[prefix + name] = member
+                    if kind == "_buffers":
+                        part.buffers.add(prefix + name)
+
+
+def _keeps_order(node: Any, keys: list[str]) -> bool:
+    if getattr(node, "from_module", False) or len(keys) < 2:
+        return True
+    return not isinstance(node, SortedTensors) and keys != sorted(keys) and keys != sorted(keys, key=natural)
+
+
+def _role(path: tuple[str, ...]) -> str:
+    return next((role for role, word in ROLES.items() if any(map(word.search, path))), WEIGHT)
+
+
+def _prefix(path: tuple[str, ...], role: str) -> str:
+    words = (GENERIC.sub("", ROLES[role].sub("_", key) if role in ROLES else key).strip("_") for key in path)
+    return "".join(f"{word}." for word in words if word)
+
+
+def contents_of(reader: Reader, saved: Any, layout: str) -> Contents:
+    search = _Search()
+    search.visit(saved, ())
+    contents = Contents(layout, optimizers=search.optimizers, facts=facts_of(reader, saved))
+    by_role: dict[str, list[_Part]] = {}
+    for part in search.parts:
+        by_role.setdefault(_role(part.path), []).append(part)
+    if WEIGHT not in by_role and "ema" in by_role:
+        by_role[WEIGHT] = by_role.pop("ema")
+    loose = _set_aside_loose(by_role.get(WEIGHT, []))
+    for role, parts in by_role.items():
+        prefixes = [_prefix(part.path, role) if len(parts) > 1 else "" for part in parts]
+        if len(set(prefixes)) < len(prefixes):
+            prefixes = ["".join(f"{key}." for key in part.path) for part in parts]
+        tensors = contents.tensors[role] = {}
+        for prefix, part in zip(prefixes, parts, strict=True):
+            tensors |= {prefix + key: tensor for key, tensor in part.tensors.items()} if prefix else part.tensors
+            if role == WEIGHT:
+                contents.buffers |= {prefix + key for key in part.buffers}
+                contents.in_model_order &= part.ordered
+    for key, reason in loose.items():
+        contents.tensors[WEIGHT].setdefault(key, reason)
+    return contents
+
+
+def _set_aside_loose(parts: list[_Part]) -> dict[str, Unreadable]:
+    """Take out the tensors that lie beside a state dict: a best loss, an RNG state, a metric."""
+    if len(parts) < 2 or parts[0].path:
+        return {}
+    is_state_dict = any("." in key for key in parts[0].tensors) and not any(
+        part.path[0] in ("model", "state_dict") for part in parts[1:]
+    )
+    if is_state_dict:
+        return {}
+    return {
+        key: Unreadable("it lies beside the model's state dict, not in it")
+        for key, tensor in parts.pop(0).tensors.items()
+        if isinstance(tensor, Tensor) and tensor.numel > 1 and tensor.dtype.floating and not BOOKKEEPING.search(key)
+    }

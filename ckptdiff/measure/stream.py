@@ -1,0 +1,113 @@
+"""Threads read each task's chunks into a back end's buffers, and hash them while they are in cache."""
+
+import resource
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ckptdiff.errors import CheckpointError
+from ckptdiff.formats.files import Reader
+from ckptdiff.formats.index import problem_from
+from ckptdiff.kernels.batch import Backend
+from ckptdiff.kernels.totals import Totals
+from ckptdiff.measure import digests
+from ckptdiff.measure.align import Group
+from ckptdiff.measure.tasks import Span, Task, lay_out, tasks_of
+
+Progress = Callable[[int], None]  # told of each number of bytes read
+
+
+@dataclass(frozen=True, slots=True)
+class _Done:
+    task: Task
+    handle: Any
+    hashes: list[int]
+    sketched: list[int]
+    nbytes: int
+
+
+class Streamer:
+    """Measures groups. A member that fails is noted in `failures`, and the others go on."""
+
+    def __init__(
+        self, backend: Backend, threads: int, hashed: Sequence[bool], failures: dict[int, CheckpointError]
+    ) -> None:
+        self._backend, self._threads, self._hashed, self._failures = backend, threads, hashed, failures
+        self._readers: list[Reader] = []
+        self._thread = threading.local()
+        self._stopping = False
+
+    def run(self, groups: Sequence[Group], remote: bool, progress: Progress) -> tuple[Totals, list[int]]:
+        """The totals, with a sketch for each member, and the sum of each cell's block hashes."""
+        sizes = (sum(len(part) for part in parts) for parts in zip(*groups, ((), (), ()), strict=True))
+        n_cells, n_links, n_adams = sizes
+        totals, hashes = Totals.empty(n_cells, n_links, n_adams, len(self._hashed)), [0] * n_cells
+        pool = ThreadPoolExecutor(self._threads, "ckptdiff-reader")
+        try:
+            finished = self._in_order(pool, tasks_of(groups, self._backend.chunk_bytes, remote), progress)
+            while waiting := list(islice(finished, self._backend.collect_every)):
+                for done, part in zip(waiting, self._backend.collect([d.handle for d in waiting]), strict=True):
+                    lengths = map(len, (part.spans, part.pairs, part.adams))
+                    cells, links, adams = (slice(at, at + n) for at, n in zip(done.task.firsts, lengths, strict=True))
+                    totals.merge(part, cells, links, adams, np.array(done.sketched, np.int64))
+                    hashes[cells] = map(int.__add__, hashes[cells], done.hashes)
+        finally:
+            self._stopping = True
+            pool.shutdown(cancel_futures=True)
+            for reader in self._readers:
+                reader.close()
+        return totals, hashes
+
+    def _in_order(self, pool: ThreadPoolExecutor, tasks: Iterable[Task], progress: Progress) -> Iterator[_Done]:
+        """Only a few tasks run ahead, which bounds the memory that their results hold."""
+        tasks = iter(tasks)
+        ahead: deque[Future[_Done]] = deque()
+        while True:
+            ahead.extend(pool.submit(self._run_task, task) for task in islice(tasks, 4 * self._threads - len(ahead)))
+            if not ahead:
+                return
+            done = ahead.popleft().result()
+            progress(done.nbytes)
+            yield done
+
+    def _reader(self) -> Reader:
+        if not hasattr(self._thread, "reader"):
+            allowed = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] & 0x7FFFFFFF, 1 << 16)
+            self._thread.reader = Reader(open_files=max(2, allowed // 2 // self._threads))
+            self._readers.append(self._thread.reader)
+        reader: Reader = self._thread.reader
+        return reader
+
+    def _run_task(self, task: Task) -> _Done:
+        batch, spans, sketched = lay_out(task)
+        reader, accumulator = self._reader(), self._backend.begin(batch)
+        hashes, before = [0] * len(spans), reader.bytes_read
+        for done in range(0, max(span.length for span in spans), task.chunk):
+            buffer = accumulator.buffer().data
+            for index, span in enumerate(spans):
+                if self._stopping:
+                    raise InterruptedError
+                if (count := min(task.chunk, span.length - done)) > 0 and span.cell.member not in self._failures:
+                    try:
+                        hashes[index] += self._read(reader, span, task.start + done, count, buffer)
+                    except Exception as error:  # noqa: BLE001 - it becomes this member's row in `problems`
+                        self._failures[span.cell.member] = problem_from(error)
+            accumulator.add(done)
+        return _Done(task, accumulator.finish(), hashes, sketched, reader.bytes_read - before)
+
+    def _read(self, reader: Reader, span: Span, first: int, count: int, buffer: memoryview) -> int:
+        tensor = span.cell.tensor
+        raw = buffer[span.offset : span.offset + count * tensor.dtype.itemsize]
+        tensor.fill(reader, first, raw)
+        hashed = digests.of_blocks(raw, first, tensor.dtype.itemsize) if self._hashed[span.cell.member] else 0
+        if span.widened:
+            with np.errstate(invalid="ignore"):
+                values = tensor.dtype.decode(np.frombuffer(raw, np.uint8)).astype(np.float64)
+            np.frombuffer(buffer, np.float64, count, span.offset)[:] = values
+        return hashed

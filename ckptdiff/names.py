@@ -1,0 +1,74 @@
+"""What the name of a tensor says about it."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable
+
+WRAPPERS = re.compile(r"(?<![^.])(?:_orig_mod|module|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
+BUFFER = re.compile(
+    r"(?<![^.])(running_mean|running_var|num_batches_tracked|(\w+_)?inv_freq|(\w+_)?mask|masked_bias"
+    r"|tril|freqs_cis|cos_cached|sin_cached|n_averaged)$"
+)
+BUFFER_ENDINGS = ("_mean", "_var", "_tracked", "_freq", "mask", "_bias", "tril", "_cis", "_cached", "_averaged")
+EMBEDDING = re.compile(r"(?<![^.])(wte|shared|tokens?|\w*emb\w*)\.weight$")
+HEAD = re.compile(r"(?<![^.])(\w*head|output\w*|decoder|embed_out|vocab_projector|out|unembed\w*)\.weight$")
+
+
+def without_wrappers(key: str) -> str:
+    return WRAPPERS.sub("", key) if "_mod" in key or "module." in key else key
+
+
+def is_buffer(name: str, shape: tuple[int, ...]) -> bool:
+    """Whether a float tensor is known by its name to be no parameter."""
+    if name.endswith("bias") and len(shape) == 4 and shape[:2] == (1, 1) and shape[2] == shape[3]:
+        return True  # GPT-2's causal mask
+    return name.endswith(BUFFER_ENDINGS) and BUFFER.search(name) is not None
+
+
+def common_prefix(names: Collection[str]) -> str:
+    """The leading segments that all names share, with the last dot. A lone name has none."""
+    if len(names) < 2:
+        return ""
+    first, last = min(names).split(".")[:-1], max(names).split(".")[:-1]
+    shared = 0
+    while shared < min(len(first), len(last)) and first[shared] == last[shared]:
+        shared += 1
+    return "".join(f"{segment}." for segment in first[:shared])
+
+
+def line_up(a: Collection[str], b: Collection[str]) -> tuple[str, str]:
+    """The prefixes to take off the names of `a` and of `b` so that the most of them agree."""
+    in_a, in_b = set(a), set(b)
+    best, most = ("", ""), len(in_a & in_b)
+    if 2 * most > min(len(in_a), len(in_b)):
+        return best
+    for prefix_a in _usual_prefixes(in_a):
+        bare_a = {name.removeprefix(prefix_a) for name in in_a}
+        for prefix_b in _usual_prefixes(in_b):
+            shared = len(bare_a & {name.removeprefix(prefix_b) for name in in_b})
+            if shared > most and 2 * shared > min(len(in_a), len(in_b)):
+                best, most = (prefix_a, prefix_b), shared
+    return best
+
+
+def _usual_prefixes(names: set[str]) -> list[str]:
+    # A prefix that over half of the names share is a prefix of the middle one.
+    segments = sorted(names)[len(names) // 2].split(".")[:-1][:4] if names else []
+    prefixes = ["".join(f"{s}." for s in segments[:depth]) for depth in range(len(segments) + 1)]
+    return [p for p in prefixes if not p or 2 * sum(name.startswith(p) for name in names) > len(names)]
+
+
+def natural(text: str) -> list[tuple[int, str]]:
+    """A sort key under which `seed2` comes before `seed10`."""
+    return [(len(part), part) if i % 2 else (0, part) for i, part in enumerate(re.split(r"([0-9]+)", text))]
+
+
+def nearest(word: str, names: Iterable[str], count: int = 3) -> list[str]:
+    """The names that `word` is most likely a misspelling of, or of the end of."""
+    depth = word.count(".") + 1
+
+    def likeness(name: str) -> float:
+        forms = (name, ".".join(name.split(".")[-depth:]), ".".join(name.split(".")[-depth - 1 : -1]))
+        return max(difflib.SequenceMatcher(None, word.lower(), form.lower()).ratio() for form in forms)
+
+    return sorted(list(dict.fromkeys(names))[:5000], key=likeness, reverse=True)[:count]

@@ -1,0 +1,112 @@
+"""Cohorts from `--cohort` and `--labels`. They are kept apart from results, so no tensor is read for them."""
+
+import csv
+import logging
+import re
+from collections.abc import Callable, Collection
+
+import polars as pl
+
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.names import nearest
+from ckptdiff.pipeline.options import Location, read_typed
+from ckptdiff.records import BASE_PREFIX
+from ckptdiff.store.commit import Transaction, commit
+from ckptdiff.store.manifest import existing_manifest, store_volume
+from ckptdiff.store.schema import frame
+
+log = logging.getLogger(__name__)
+
+HEADINGS = {"run": ("run", "runs", "run name", "name", "folder"), "cohort": ("cohort", "group", "label", "condition")}
+Label = tuple[str, str, str]  # a run, a key (cohort or seed) and its value
+Labeller = Callable[[Collection[str]], list[Label]]
+
+
+def labeller(cohort: str | None, labels: Location | None) -> Labeller:
+    """Checks the pattern and the file now, and gives labels once the runs are known."""
+    try:
+        pattern = re.compile(cohort) if cohort is not None else None
+    except re.error as error:
+        raise CkptdiffError(f"--cohort {cohort!r}: {error}. It is a regular expression, such as 'lr[^_]+'.") from error
+    listed = _read_labels(labels) if labels is not None else []
+
+    def label(runs: Collection[str]) -> list[Label]:
+        found = {}
+        for run in runs if pattern else ():
+            if pattern and (match := pattern.search(run)):
+                found[run, "cohort"] = " ".join(filter(None, match.groups())) or match[0]
+        if pattern and not found:
+            raise CkptdiffError(f"--cohort {cohort!r} matches no run. Runs are named like {next(iter(runs), '')}.")
+        unknown = dict.fromkeys(name for name, _, _ in listed if _run_named(name, runs) is None)
+        for name in unknown:
+            log.warning("%s: there is no run %s. The nearest: %s.", labels, name, ", ".join(nearest(name, runs)))
+        if listed and len(unknown) == len({name for name, _, _ in listed}):
+            raise CkptdiffError(f"--labels {labels} names none of the runs. Use the names in `ckptdiff summary`.")
+        found |= {(run, key): value for name, key, value in listed if (run := _run_named(name, runs))}
+        return [(run, key, value) for (run, key), value in found.items()]
+
+    return label
+
+
+def apply_labels(store: Transaction, labels: list[Label]) -> None:
+    store.upsert("labels", frame("labels", labels), ["run", "key"])
+
+
+def relabel(location: Location | None, cohort: str | None, labels: Location | None) -> None:
+    """Label the runs of a store. With neither option, go back to the default cohorts."""
+    label, volume = labeller(cohort, labels), store_volume(location)
+
+    def change(store: Transaction) -> None:
+        if cohort is None and labels is None:
+            store.delete("labels", pl.DataFrame({"key": ["cohort", "seed"]}))
+        runs = store.read("checkpoints")["run"].unique().sort()
+        apply_labels(store, label([run for run in runs if not run.startswith(BASE_PREFIX)]))
+
+    existing_manifest(volume)
+    commit(volume, change)
+
+
+def _run_named(name: str, runs: Collection[str]) -> str | None:
+    """Also in another letter case, or as a path that ends in the run's name, where only one run fits."""
+    if name in runs:
+        return name
+    typed = "/" + name.replace("\\", "/").strip("/").casefold()
+    fitting = [run for run in runs if typed.endswith(f"/{run.casefold()}")]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _read_labels(path: Location) -> list[Label]:
+    """The header is the first row that has both headings under any of the usual separators."""
+    lines = read_typed(path, "--labels").splitlines()
+    try:
+        for start, line in enumerate(lines[:100]):
+            for separator in ",;\t|":
+                cells = [re.sub(r"[\s_]+", " ", cell).strip(' "').lower() for cell in next(csv.reader([line], delimiter=separator), [])]
+                columns = {key: next((cells.index(w) for w in words if w in cells), None) for key, words in HEADINGS.items()}
+                if None not in columns.values():
+                    columns["seed"] = cells.index("seed") if "seed" in cells else None
+                    rows = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
+                    return _labels_in(path, list(rows), columns, start + 2)
+    except csv.Error as error:
+        raise CkptdiffError(f"--labels {path}: {error}. Save it again as CSV.") from error
+    raise CkptdiffError(f"--labels {path} has no header row with the columns run and cohort. Add one.")
+
+
+def _labels_in(path: Location, rows: list[list[str]], columns: dict[str, int | None], first_line: int) -> list[Label]:
+    labels: dict[tuple[str, str], str] = {}
+    for line, row in enumerate(rows, first_line):
+        cells = {key: row[at].strip() if at is not None and at < len(row) else "" for key, at in columns.items()}
+        run = cells.pop("run")
+        if run.lower() in HEADINGS["run"] and cells["cohort"].lower() in HEADINGS["cohort"]:
+            continue  # the header again, where two files were joined
+        if cells["seed"] and not re.fullmatch(r"-?[0-9]+([.,]0+)?", cells["seed"]):
+            raise CkptdiffError(f"--labels {path}, line {line}: the seed {cells['seed']!r} is no plain whole number.")
+        cells["seed"] = re.sub(r"[.,]0+$", "", cells["seed"])
+        for key, value in cells.items() if run else ():
+            if value and labels.setdefault((run, key), value) != value:
+                raise CkptdiffError(
+                    f"--labels {path}, line {line}: {run} has the {key} {value} here and {labels[run, key]} above. Keep one."
+                )
+    if not labels:
+        raise CkptdiffError(f"--labels {path} has no row that gives a run its cohort. Add one under the header.")
+    return [(run, key, value) for (run, key), value in labels.items()]

@@ -1,0 +1,97 @@
+"""What a scan can be told, checked before anything is read."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.formats.checkpoint import Naming
+from ckptdiff.kernels.devices import check_spelling
+from ckptdiff.records import EVERYTHING
+from ckptdiff.selectors import Selector
+
+Location = str | os.PathLike[str]
+PAIR_MODES = ("all", "baseline", "none")
+TYPED_FILE_BYTES = 50_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class ScanOptions:
+    """Each is the flag of the same name. `docs/commands.md` says what they do."""
+
+    roots: Sequence[Location]
+    store: Location | None = None
+    only: Sequence[str] = ()
+    slices: Sequence[str] = ()
+    frozen: Sequence[str] = ()
+    base: Location | None = None
+    baseline: str | None = None
+    pairs: str | None = None
+    rename: Sequence[str] = ()
+    param_names: Location | None = None
+    cohort: str | None = None
+    labels: Location | None = None
+    spectra: bool = False
+    keep_reference: Location | None = None
+    device: str = "auto"
+    threads: int | None = None
+    unit_mb: float = 8192
+
+    def __post_init__(self) -> None:
+        check_spelling(self.device)
+        if not self.roots:
+            raise CkptdiffError("no folder was given. Name the one that holds your runs: ckptdiff scan runs/")
+        if self.pairs not in (None, *PAIR_MODES):
+            raise CkptdiffError(f"--pairs {self.pairs} is none of {', '.join(PAIR_MODES)}.")
+        if (self.threads is not None and self.threads < 1) or self.unit_mb <= 0:
+            raise CkptdiffError("--threads and --unit-mb must be positive.")
+        for text in self.slices:
+            if not Selector.parse(text).suffix:
+                raise CkptdiffError(f"--slice {text!r} has no slice. Write it like '{text}[:, 36:]', or use --only.")
+
+    def selectors(self) -> tuple[str, ...]:
+        """What is to be measured. What is declared frozen must be, to be checked."""
+        given = {str(Selector.parse(text)) for text in (*self.only, *self.slices, *self.frozen)}
+        if self.only and EVERYTHING not in given:
+            return tuple(sorted(given))
+        return (EVERYTHING, *sorted(text for text in given if text.endswith("]")))
+
+
+def listed(value: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
+    """One value where several are allowed."""
+    return [os.fspath(value)] if isinstance(value, str | os.PathLike) else list(map(os.fspath, value))
+
+
+def read_typed(path: Location, flag: str) -> str:
+    """A file that a person wrote."""
+    try:
+        if Path(path).stat().st_size > TYPED_FILE_BYTES:
+            raise CkptdiffError(f"{flag} {path}: the file is over {TYPED_FILE_BYTES:,} bytes. Is it the right one?")
+        return Path(path).read_text("utf-8-sig")
+    except OSError as error:
+        raise CkptdiffError(f"{flag} {path}: {error.strerror}. Check the path.") from error
+    except UnicodeError as error:
+        raise CkptdiffError(f"{flag} {path}: the file is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def naming_of(rename: Sequence[str], param_names: Location | None) -> Naming:
+    renames = []
+    for rule in rename:
+        pattern, equals, replacement = rule.rpartition("=")
+        try:
+            re.sub(pattern, replacement, "")
+        except (re.error, IndexError) as error:
+            raise CkptdiffError(f"--rename {rule!r}: {error}. PATTERN is a regular expression.") from error
+        if not equals or not pattern:
+            raise CkptdiffError(f"--rename {rule!r} is not PATTERN=REPLACEMENT, as in 'gamma$=weight'.")
+        renames.append((pattern, replacement))
+    if param_names is None:
+        return Naming(tuple(renames))
+    # One name on a line, or a printed list.
+    lines = (line for line in read_typed(param_names, "--param-names").splitlines() if not line.lstrip().startswith("#"))
+    names = re.findall(r"[^\s,;'\"\[\]]+", "\n".join(lines))
+    if not names:
+        raise CkptdiffError(f"--param-names {param_names} is empty. List the parameters' names, one on each line.")
+    return Naming(tuple(renames), tuple(names))

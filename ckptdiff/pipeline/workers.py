@@ -1,0 +1,86 @@
+"""Measure units in this process: one at a time on each device."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import cache
+from itertools import islice
+from queue import SimpleQueue
+
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.kernels.batch import Backend
+from ckptdiff.kernels.devices import backends, fall_back, is_out_of_memory
+from ckptdiff.measure.opening import IndexCache
+from ckptdiff.measure.stream import Progress
+from ckptdiff.measure.unit import measure_unit
+from ckptdiff.pipeline.collect import is_worth_retrying
+from ckptdiff.records import Unit, UnitResult
+
+RETRY_DELAYS = (1.0, 4.0)  # seconds, after a read error
+
+
+class Devices:
+    """Lends each back end to one unit at a time."""
+
+    def __init__(self, device: str, available: Iterable[Backend]) -> None:
+        self._device, self._free = device, SimpleQueue[Backend]()
+        for backend in available:
+            self._free.put(backend)
+        self.count = self._free.qsize()
+
+    def measure(self, unit: Unit, indexes: IndexCache, threads: int | None, progress: Progress = lambda _: None) -> UnitResult:
+        backend = self._free.get()
+        try:
+            return measure_unit(unit, backend, indexes, threads, progress)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            backend = fall_back(self._device, backend)
+            return measure_unit(unit, backend, indexes, threads, progress)
+        finally:
+            self._free.put(backend)
+
+
+_opening = threading.Lock()
+
+
+def devices(device: str) -> Devices:
+    with _opening:
+        return _devices(device)
+
+
+@cache
+def _devices(device: str) -> Devices:
+    return Devices(device, backends(device))
+
+
+def measure_here(
+    units: list[Unit], pool: Devices, indexes: IndexCache, threads: int | None, progress: Progress
+) -> Iterator[tuple[Unit, UnitResult]]:
+    stopping = threading.Event()
+
+    def advance(nbytes: int) -> None:
+        if stopping.is_set():
+            raise CkptdiffError("the scan was stopped")
+        progress(nbytes)
+
+    def measure(unit: Unit) -> tuple[Unit, UnitResult]:
+        result = pool.measure(unit, indexes, threads, advance)
+        for delay in RETRY_DELAYS:
+            if is_worth_retrying(result):
+                time.sleep(delay)
+                result = pool.measure(unit, indexes, threads, advance)
+        return unit, result
+
+    if pool.count == 1:
+        yield from map(measure, units)
+        return
+    waiting, running = iter(units), set[Future[tuple[Unit, UnitResult]]]()
+    with ThreadPoolExecutor(pool.count) as executor:
+        try:
+            while running := running | {executor.submit(measure, u) for u in islice(waiting, pool.count - len(running))}:
+                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                yield from (future.result() for future in finished)
+        finally:
+            stopping.set()

@@ -1,0 +1,75 @@
+"""Which runs are the same model, and where their tensors do not line up."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ckptdiff.names import line_up
+from ckptdiff.records import Shapes
+
+MOSTLY = 0.8
+MOST_LISTED = 50
+
+
+@dataclass(slots=True)
+class Family:
+    """Runs that are compared with each other, under the names of the first one's architecture."""
+
+    shapes: Shapes
+    runs: list[str] = field(default_factory=list)
+
+
+def lined_up(reference: Shapes, other: Shapes) -> dict[str, str]:
+    """The names of `other` that `reference` has under another prefix."""
+    theirs, ours = line_up(reference, other)
+    spelt = {name.removeprefix(theirs): name for name in reference} if theirs != ours else {}
+    found = ((name, spelt.get(name.removeprefix(ours), name)) for name in other)
+    return {name: same for name, same in found if same != name}
+
+
+def under_names_of(reference: Shapes, other: Shapes) -> Shapes:
+    renamed = lined_up(reference, other)
+    return {renamed.get(name, name): shape for name, shape in other.items()}
+
+
+def is_same_model(reference: Shapes, other: Shapes) -> bool:
+    """The same but for a head, a vocabulary or a few widened layers."""
+    other = under_names_of(reference, other)
+    matching = sum(reference.get(name) == shape for name, shape in other.items())
+    if reference.keys() == other.keys():
+        return 2 * matching >= len(other)
+    mostly = matching >= MOSTLY * min(len(reference), len(other)) and 2 * matching >= max(len(reference), len(other))
+    return mostly and _depth(reference) == _depth(other)
+
+
+def families_of(architecture_of: Mapping[str, str], architectures: Mapping[str, Shapes]) -> list[Family]:
+    families: list[Family] = []
+    chosen: dict[str, Family] = {}
+    for run, architecture in architecture_of.items():
+        if architecture not in chosen:
+            shapes = architectures[architecture]
+            family = next((family for family in families if is_same_model(family.shapes, shapes)), None)
+            if family is None:
+                families.append(family := Family(shapes))
+            chosen[architecture] = family
+        chosen[architecture].runs.append(run)
+    return families
+
+
+def mismatches(reference: Shapes, other: Shapes, whose: str) -> Iterator[tuple[str | None, str, str]]:
+    """The name, cause and detail of each tensor that cannot be subtracted."""
+    other = under_names_of(reference, other)
+    names = [name for name in reference | other if reference.get(name) != other.get(name)]
+    for name in names[:MOST_LISTED]:
+        if name in reference and name in other:
+            shapes = f"{list(other[name])} here and {list(reference[name])} in {whose}"
+            yield name, "shape_mismatch", f"its shape is {shapes}. `ckptdiff diff` compares the overlap."
+        else:
+            where = f"only in {whose}" if name in reference else f"only here, not in {whose}"
+            yield name, "one_sided", f"it is {where}. If it was renamed, use --rename."
+    if len(names) > MOST_LISTED:
+        yield None, "one_sided", f"{len(names) - MOST_LISTED} more tensors do not line up with {whose}."
+
+
+def _depth(shapes: Shapes) -> int:
+    return max((int(layer[1]) for name in shapes if (layer := re.search(r"\.([0-9]{1,6})\.", name))), default=0)

@@ -1,0 +1,31 @@
+"""The pairs that a study should have, over every checkpoint that was ever known."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, pairwise
+
+from ckptdiff.records import CheckpointId, Pair
+
+MOST_RUNS_FOR_ALL_PAIRS = 16
+
+
+def within_run(run: str, steps: Sequence[int], base: CheckpointId | None) -> Iterator[Pair]:
+    ids = [CheckpointId(run, step) for step in steps]
+    for earlier, later in pairwise(ids):
+        yield Pair("previous", earlier, later)
+        yield Pair("initial", ids[0], later)
+    if base is not None:
+        yield from (Pair("base", base, each) for each in ids)
+
+
+def across_runs(steps: Mapping[str, Sequence[int]], mode: str | None, baseline: str) -> Iterator[Pair]:
+    """`mode` is all, baseline or none. By default it is all, until that is too many."""
+    if mode == "none":
+        return
+    saved = {run: set(of_run) for run, of_run in steps.items()}
+    everything = mode == "all" or (mode is None and len(steps) <= MOST_RUNS_FOR_ALL_PAIRS)
+    for a, b in combinations(sorted(steps), 2):
+        if everything or baseline in (a, b):
+            shared = sorted(saved[a] & saved[b])
+        else:
+            shared = sorted(saved[a] & saved[b])[:1] if mode is None else []
+        yield from (Pair("cross_run", CheckpointId(a, step), CheckpointId(b, step)) for step in shared)

@@ -1,0 +1,154 @@
+"""What is wanted, less what the store has, is the plan."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from ckptdiff.names import line_up, natural
+from ckptdiff.plan import pairs as pairing
+from ckptdiff.plan.families import Family, families_of, lined_up, mismatches, under_names_of
+from ckptdiff.plan.jobs import Work, jobs_of, units_of
+from ckptdiff.records import BASE_PREFIX, EVERYTHING, CheckpointId, Known, Member, Pair, Problem, Shapes, Unit, spectra_mark
+
+
+@dataclass(frozen=True, slots=True)
+class Wishes:
+    selectors: tuple[str, ...] = (EVERYTHING,)
+    pairs: str | None = None
+    baselines: tuple[str, ...] = ()  # the first that is in a family is its baseline
+    base: CheckpointId | None = None
+    spectra: bool = False
+    unit_bytes: int = 8 << 30
+
+
+@dataclass(slots=True)
+class Plan:
+    jobs: list[list[Unit]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    baselines: list[str] = field(default_factory=list)
+
+
+def missing(wanted: tuple[str, ...], measured: frozenset[str]) -> tuple[str, ...]:
+    """A full scan has every whole tensor, but no slice."""
+    return tuple(s for s in wanted if s not in measured and (s.endswith("]") or EVERYTHING not in measured))
+
+
+def plan(
+    known: Mapping[CheckpointId, Known],
+    done: Mapping[Pair, frozenset[str]],
+    architectures: Mapping[str, Shapes],
+    wishes: Wishes,
+) -> Plan:
+    steps: dict[str, list[int]] = defaultdict(list)
+    for run, step in sorted(known):
+        if not run.startswith(BASE_PREFIX):
+            steps[run].append(step)
+    latest = {run: known[CheckpointId(run, steps[run][-1])].architecture for run in sorted(steps, key=natural)}
+    result, families = Plan(), families_of(latest, architectures)
+    for family in families:
+        planner = _FamilyPlanner(family, {run: steps[run] for run in family.runs}, known, architectures, wishes)
+        planner.add_to(result, done)
+    for family in families[1:]:
+        detail = f"its model is not that of {families[0].runs[0]}, so the two are not compared."
+        result.problems.append(Problem(None, family.runs[0], None, None, "different_architecture", detail))
+    return result
+
+
+@dataclass(frozen=True, slots=True)
+class _FamilyPlanner:
+    family: Family
+    steps: dict[str, list[int]]
+    known: Mapping[CheckpointId, Known]
+    architectures: Mapping[str, Shapes]
+    wishes: Wishes
+
+    def add_to(self, result: Plan, done: Mapping[Pair, frozenset[str]]) -> None:
+        wishes, runs = self.wishes, self.family.runs
+        baseline = next((run for run in wishes.baselines if run in self.steps), runs[0])
+        base = wishes.base if wishes.base and self._shares_tensors(wishes.base) else None
+        ids = [CheckpointId(run, step) for run in runs for step in self.steps[run]]
+        pairs = [pair for run in runs for pair in pairing.within_run(run, self.steps[run], base)]
+        pairs += pairing.across_runs(self.steps, wishes.pairs, baseline)
+
+        present = [each for each in [*ids, *filter(None, [base])] if self.known[each].source]
+        work: list[Work] = [(missing(wishes.selectors, self.known[each].measured), each) for each in present]
+        lost: Counter[str] = Counter()
+        for pair in pairs:
+            if self.known[pair.a].source and self.known[pair.b].source:
+                work.append((missing(wishes.selectors, done.get(pair, frozenset())), pair))
+            elif pair not in done:
+                lost[pair.b.run] += 1
+
+        renamed = cache(lambda architecture: lined_up(self.family.shapes, self.architectures[architecture]))
+
+        def member(each: CheckpointId, own: bool) -> Member:
+            known = self.known[each]
+            assert known.source is not None
+            return Member(each, known.stamp, known.source, known.naming, own, renamed(known.architecture))
+
+        jobs = list(jobs_of((item for item in work if item[0]), member))
+        if wishes.spectra:
+            jobs += jobs_of(self._spectra(ids, base), member, spectra=True)
+        result.jobs += [units_of(job, self.family.shapes, wishes.unit_bytes) for job in jobs]
+        result.baselines.append(baseline)
+        result.problems += self._problems(ids, base, lost)
+        result.notices += self._notices(ids, base, baseline)
+
+    def _shapes(self, each: CheckpointId) -> Shapes:
+        return self.architectures[self.known[each].architecture]
+
+    def _shares_tensors(self, base: CheckpointId) -> bool:
+        shapes = self.family.shapes
+        return any(shapes.get(name) == shape for name, shape in under_names_of(shapes, self._shapes(base)).items())
+
+    def _spectra(self, ids: list[CheckpointId], base: CheckpointId | None) -> Iterator[Work]:
+        for each in (each for each in ids if self.known[each].source):
+            start = base or CheckpointId(each.run, self.steps[each.run][0])
+            reference = start if start != each and self.known[start].source else None
+            measured = self.known[each].measured
+            whole = (s for s in self.wishes.selectors if not s.endswith("]"))
+            if selectors := tuple(s for s in whole if spectra_mark(s, reference) not in measured):
+                yield selectors, each
+                if reference:
+                    yield selectors, Pair("base" if base else "initial", reference, each)
+
+    def _variants(self, ids: list[CheckpointId]) -> list[CheckpointId]:
+        """One checkpoint for each run and architecture."""
+        return list({(each.run, self.known[each].architecture): each for each in reversed(ids)}.values())[::-1]
+
+    def _problems(self, ids: list[CheckpointId], base: CheckpointId | None, lost: Counter[str]) -> Iterator[Problem]:
+        first = self.family.runs[0]
+        for each in self._variants(ids):
+            source, shapes = self.known[each].source, self._shapes(each)
+            found = [] if shapes is self.family.shapes else list(mismatches(self.family.shapes, shapes, first))
+            if base and each.run == first:
+                found += mismatches(self._shapes(base), shapes, "the base")
+            yield from (Problem(source and source.path, *each, *mismatch) for mismatch in found)
+        if self.wishes.base and not base:
+            detail = "it has no tensor in common with the base. If the names differ, use --rename."
+            yield Problem(None, first, None, None, "different_architecture", detail)
+        for run, count in lost.items():
+            detail = (
+                f"{count} of its comparisons cannot be made exactly, since one side's file is gone. "
+                "Estimates stand in for the whole model; --keep-reference keeps drift exact from now on."
+            )
+            yield Problem(None, run, None, None, "pair_missing", detail)
+
+    def _notices(self, ids: list[CheckpointId], base: CheckpointId | None, baseline: str) -> Iterator[str]:
+        runs = self.family.runs
+        if self.wishes.pairs is None and len(runs) > pairing.MOST_RUNS_FOR_ALL_PAIRS:
+            yield (
+                f"With {len(runs)} comparable runs, each pair is compared at its first shared step, and after "
+                f"that each run only with {baseline}. --pairs all compares everything."
+            )
+        savers = Counter(each.step for each in ids)
+        alone = [run for run in runs if all(savers[step] == 1 for step in self.steps[run])]
+        if alone and len(runs) > 1:
+            yield f"No other run saved a step that these did, so they are compared with none: {', '.join(alone)}."
+        for each in [*self._variants(ids), *filter(None, [base])]:
+            if (shapes := self._shapes(each)) is not self.family.shapes:
+                theirs, ours = line_up(self.family.shapes, shapes)
+                if theirs != ours:
+                    yield f"Lined up {ours}* in {each.run} with {theirs}* in {runs[0]}."

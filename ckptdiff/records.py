@@ -1,0 +1,113 @@
+"""The records that pass between planning, measuring and storing."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import xxhash
+
+from ckptdiff.formats.checkpoint import Naming, Source
+from ckptdiff.formats.tensors import Shape
+
+PairKind = Literal["cross_run", "previous", "initial", "base"]
+Shapes = dict[str, Shape]
+Columns = dict[str, Any]  # a table: a list or an array for each column
+
+EVERYTHING = "*"  # the selector that a scan without `--only` has
+BASE_PREFIX = "base:"
+
+
+class CheckpointId(NamedTuple):
+    run: str
+    step: int
+
+
+class Pair(NamedTuple):
+    """Two checkpoints to subtract, tensor by tensor."""
+
+    kind: PairKind
+    a: CheckpointId
+    b: CheckpointId
+
+
+class Problem(NamedTuple):
+    path: str | None
+    run: str | None
+    step: int | None
+    name: str | None
+    cause: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    """A checkpoint that is in the store, on disk, or both."""
+
+    id: CheckpointId
+    stamp: str
+    architecture: str
+    nbytes: int
+    measured: frozenset[str] = frozenset()  # the selectors whose rows the store has
+    source: Source | None = None  # None once its files are gone
+    naming: Naming = field(default_factory=Naming)
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A checkpoint's part in a job."""
+
+    id: CheckpointId
+    stamp: str
+    source: Source
+    naming: Naming
+    own: bool  # whether its own rows are wanted, or it is only compared with
+    lined_up: dict[str, str] = field(default_factory=dict)  # its names that the others spell differently
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Checkpoints that are read together, and whose rows enter the store together."""
+
+    members: tuple[Member, ...]
+    pairs: tuple[Pair, ...]
+    selectors: tuple[str, ...]
+    spectra: bool = False  # singular values instead of totals; `pairs` then give each member's reference
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """The part of a job whose tensor names lie in `first <= name < end`."""
+
+    job: Job
+    first: str = ""
+    end: str | None = None
+    nbytes: int = 0  # an estimate
+
+    def holds(self, name: str) -> bool:
+        key = unit_key(name)
+        return self.first <= key and (self.end is None or key < self.end)
+
+    def key(self) -> str:
+        """The same whenever the same files are measured in the same way."""
+        job = self.job
+        members = [(member.id, member.stamp, member.own) for member in job.members]
+        described = ascii((members, job.pairs, job.selectors, job.spectra, self.first, self.end))
+        return xxhash.xxh3_128_hexdigest(described.encode())
+
+
+def unit_key(name: str) -> str:
+    """The two factors of a LoRA layer are measured together."""
+    return name.partition(".lora_")[0]
+
+
+@dataclass(slots=True)
+class UnitResult:
+    """Tables whose `member` and `pair` columns are positions in the job."""
+
+    tables: dict[str, Columns]
+    failures: dict[int, tuple[str, str]]  # the cause and detail for each member that could not be read
+    bytes_read: int
+
+
+def spectra_mark(selector: str, reference: CheckpointId | None) -> str:
+    """How `Known.measured` notes that spectra were taken."""
+    return f"spectra of {selector} since {tuple(reference or ())}"
