@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import xxhash
 
 from ckptdiff.formats.checkpoint import Naming, Source
+from ckptdiff.formats.files import READ_ERROR
 from ckptdiff.formats.tensors import Shape
 
 PairKind = Literal["cross_run", "previous", "initial", "base"]
@@ -71,6 +72,7 @@ class Job:
     pairs: tuple[Pair, ...]
     selectors: tuple[str, ...]
     spectra: bool = False  # singular values instead of totals; `pairs` then give each member's reference
+    for_store: bool = True  # without a store there is no use for sketches or Adam's update
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +108,10 @@ class UnitResult:
     tables: dict[str, Columns]
     failures: dict[int, tuple[str, str]]  # the cause and detail for each member that could not be read
     bytes_read: int
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        return any(cause == READ_ERROR for cause, _ in self.failures.values())
 
 
 def spectra_mark(selector: str, reference: CheckpointId | None) -> str:

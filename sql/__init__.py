@@ -1,0 +1,1 @@
+"""Every derived number, one view or macro in each file. `ckptdiff.store.views` loads them."""

@@ -64,7 +64,7 @@ class Aligner:
     def _cells(self, index: int, member: Member, checkpoint: Checkpoint, all_roles: bool) -> Iterator[Cell]:
         unit, everything = self.unit, EVERYTHING in self.unit.job.selectors
         selectors = [Selector.parse(text) for text in unit.job.selectors if text != EVERYTHING]
-        sketched = sketched_names(checkpoint) if member.own and everything else {}
+        sketched = sketched_names(checkpoint) if member.own and everything and unit.job.for_store else {}
         whole_job = not unit.first and unit.end is None
         for role in checkpoint.tensors if all_roles else [WEIGHT]:
             for name, tensor in checkpoint.tensors[role].items():
@@ -90,7 +90,8 @@ class Aligner:
             self._templates[pattern] = self._template(cells)
         kept, links = self._templates[pattern]
         cells = cells if kept is None else [cells[position] for position in kept]
-        return Group(cells, links, self._adams(cells) if cells and cells[0].role != WEIGHT else [])
+        wants_adams = self.unit.job.for_store and cells and cells[0].role != WEIGHT
+        return Group(cells, links, self._adams(cells) if wants_adams else [])
 
     def _template(self, cells: list[Cell]) -> tuple[list[int] | None, NDArray[np.int64]]:
         """Which cells are needed, if not all, and their links. Most tensors have the same pattern."""

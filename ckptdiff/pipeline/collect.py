@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from ckptdiff.discover.places import printable
-from ckptdiff.formats import files
 from ckptdiff.formats.checkpoint import WEIGHT
 from ckptdiff.measure import digests
 from ckptdiff.pipeline.survey import Survey
@@ -55,7 +54,7 @@ class Collector:
     def accept(self, unit: Unit, result: UnitResult) -> None:
         progress, frames = self._by_job[id(unit.job)], frames_of(unit.job, result)
         self.bytes_read += result.bytes_read
-        self.failed_units += is_worth_retrying(result)
+        self.failed_units += result.is_worth_retrying
         for index, (cause, detail) in result.failures.items():
             member = unit.job.members[index]
             progress.failed.add(member.id)
@@ -123,7 +122,3 @@ class Collector:
             "sums": np.stack(list(sums.values())),
         }
         return conformed("sketches", pl.DataFrame(columns))
-
-
-def is_worth_retrying(result: UnitResult) -> bool:
-    return any(cause == files.READ_ERROR for cause, _ in result.failures.values())

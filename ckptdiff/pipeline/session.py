@@ -145,6 +145,7 @@ class ScanSession:
         def change(store: Transaction) -> None:
             self._replace_problems(store, of_files, self._plan.problems)
             self._record_whereabouts(store)
+            store.replace("missing_pairs", frame("missing_pairs", [(p.kind, *p.a, *p.b) for p in self._plan.lost]))
             kept = store.read("copies").filter(~pl.col("run").is_in(self._runs))
             store.replace("copies", pl.concat([kept, frame("copies", copies)]).sort("run", "location"))
             baselines = frame("labels", [(run, "baseline", "true") for run in self._plan.baselines])

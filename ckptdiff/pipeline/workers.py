@@ -14,7 +14,6 @@ from ckptdiff.kernels.devices import backends, fall_back, is_out_of_memory
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.stream import Progress
 from ckptdiff.measure.unit import measure_unit
-from ckptdiff.pipeline.collect import is_worth_retrying
 from ckptdiff.records import Unit, UnitResult
 
 RETRY_DELAYS = (1.0, 4.0)  # seconds, after a read error
@@ -68,7 +67,7 @@ def measure_here(
     def measure(unit: Unit) -> tuple[Unit, UnitResult]:
         result = pool.measure(unit, indexes, threads, advance)
         for delay in RETRY_DELAYS:
-            if is_worth_retrying(result):
+            if result.is_worth_retrying:
                 time.sleep(delay)
                 result = pool.measure(unit, indexes, threads, advance)
         return unit, result

@@ -28,6 +28,7 @@ class Plan:
     problems: list[Problem] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     baselines: list[str] = field(default_factory=list)
+    lost: list[Pair] = field(default_factory=list)  # wanted, never measured, and one side's file is gone
 
 
 def missing(wanted: tuple[str, ...], measured: frozenset[str]) -> tuple[str, ...]:
@@ -74,12 +75,12 @@ class _FamilyPlanner:
 
         present = [each for each in [*ids, *filter(None, [base])] if self.known[each].source]
         work: list[Work] = [(missing(wishes.selectors, self.known[each].measured), each) for each in present]
-        lost: Counter[str] = Counter()
+        lost = []
         for pair in pairs:
             if self.known[pair.a].source and self.known[pair.b].source:
                 work.append((missing(wishes.selectors, done.get(pair, frozenset())), pair))
             elif pair not in done:
-                lost[pair.b.run] += 1
+                lost.append(pair)
 
         renamed = cache(lambda architecture: lined_up(self.family.shapes, self.architectures[architecture]))
 
@@ -93,7 +94,8 @@ class _FamilyPlanner:
             jobs += jobs_of(self._spectra(ids, base), member, spectra=True)
         result.jobs += [units_of(job, self.family.shapes, wishes.unit_bytes) for job in jobs]
         result.baselines.append(baseline)
-        result.problems += self._problems(ids, base, lost)
+        result.problems += self._problems(ids, base, Counter(pair.b.run for pair in lost))
+        result.lost += lost
         result.notices += self._notices(ids, base, baseline)
 
     def _shapes(self, each: CheckpointId) -> Shapes:

@@ -43,6 +43,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     | _columns(text="path root location stamp layout architecture digest", int="bytes optimizer_step")
     | _columns(float="lr loss", texts="measured"),
     "pairs": _BETWEEN | _columns(texts="measured"),
+    "missing_pairs": _BETWEEN,
     "architectures": _columns(text="architecture name") | {"shape": pl.List(INT)},
     "copies": _AT | _columns(text="location stamp digest selection"),
     "configs": _AT | _columns(text="key value"),

@@ -1,0 +1,172 @@
+"""Two checkpoints in any formats, tensor by tensor. It needs no store."""
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ckptdiff.discover.walk import one_source
+from ckptdiff.errors import CheckpointError, CkptdiffError
+from ckptdiff.formats.checkpoint import Checkpoint, Naming
+from ckptdiff.formats.files import absolute
+from ckptdiff.formats.tensors import Shape
+from ckptdiff.measure.opening import IndexCache
+from ckptdiff.names import line_up, natural
+from ckptdiff.pipeline.options import Location, listed, naming_of
+from ckptdiff.pipeline.progress import Meter
+from ckptdiff.pipeline.workers import devices
+from ckptdiff.plan.families import lined_up
+from ckptdiff.records import EVERYTHING, CheckpointId, Columns, Job, Member, Pair, Unit
+from ckptdiff.selectors import Selector
+
+if TYPE_CHECKING:
+    import polars as pl
+
+log = logging.getLogger(__name__)
+
+MEASURES = ("numel", "l1", "l2", "linf", "rel_l2", "cosine", "n_changed")
+COLUMNS = ("role", "name", "status", *MEASURES, "shape_a", "shape_b", "dtype_a", "dtype_b")
+A, B = CheckpointId("a", 0), CheckpointId("b", 0)
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Sides:
+    a: Checkpoint
+    b: Checkpoint
+    naming: Naming
+    cache: IndexCache
+    b_as_a: dict[str, str]  # the names of b that a spells differently
+
+
+def diff(
+    a: Location,
+    b: Location,
+    *,
+    only: str | Iterable[str] = (),
+    slices: str | Iterable[str] = (),
+    rename: str | Iterable[str] = (),
+    param_names: Location | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> "pl.DataFrame":
+    """A row for each tensor of two checkpoints, as `ckptdiff diff` gives with the same options."""
+    import polars as pl
+
+    sides = open_sides(a, b, naming_of(listed(rename), param_names))
+    types = {name: pl.Int64 if name in ("numel", "n_changed") else pl.Float64 for name in MEASURES}
+    schema = {name: types.get(name, pl.String) for name in COLUMNS}
+    return pl.DataFrame(compare(sides, listed(only), listed(slices), device, threads), schema=schema)
+
+
+def open_named(location: Location, naming: Naming, cache: IndexCache) -> Checkpoint:
+    source = one_source(absolute(location))
+    try:
+        return cache.open(source, naming)
+    except CheckpointError as error:
+        raise CkptdiffError(f"{source.path}: {error}") from error
+
+
+def open_sides(a: Location, b: Location, naming: Naming) -> Sides:
+    cache = IndexCache()
+    first, second = (open_named(location, naming, cache) for location in (a, b))
+    of_a, of_b = line_up(first.weights, second.weights)
+    if of_a != of_b:
+        log.warning("Lined up %s* in A with %s* in B.", of_a, of_b)
+    for side, checkpoint in (("A", first), ("B", second)):
+        for name, reason in checkpoint.left_out.items():
+            log.warning("%s in %s is not compared: %s.", name, side, reason)
+    return Sides(first, second, naming, cache, lined_up(first.shapes(), second.shapes()))
+
+
+def compare(sides: Sides, only: Sequence[str], slices: Sequence[str], device: str, threads: int | None) -> list[Row]:
+    _untie_where_needed(sides)
+    shapes = [item for side in (sides.a, sides.b) for item in _selectable(side)]
+    chosen = [Selector.parse(text) for text in (*only, *slices)]
+    for selector in chosen:
+        selector.select(shapes)
+    selectors = (*(() if only else (EVERYTHING,)), *map(str, chosen))
+    rows = _measured(sides, selectors, device, threads)
+    # Where a tensor grew, compare what both sides have.
+    overlaps = {row["name"] + suffix for row in rows if (suffix := _overlap(row))}
+    if overlaps:
+        rows += [row for row in _measured(sides, tuple(overlaps), device, threads) if row["name"] in overlaps and row["numel"]]
+    rows = list({(row["role"], row["name"]): row for row in rows}.values())
+    return sorted(rows, key=lambda row: (row["role"] != "weight", row["role"], natural(row["name"])))
+
+
+def _selectable(checkpoint: Checkpoint) -> list[tuple[str, Shape]]:
+    shapes = {name: tensor.shape for tensors in reversed(checkpoint.tensors.values()) for name, tensor in tensors.items()}
+    return [*shapes.items(), *((later, shapes[kept]) for later, kept in checkpoint.ties.items() if kept in shapes)]
+
+
+def _untie_where_needed(sides: Sides) -> None:
+    """A name that is tied on one side and a tensor of its own on the other is compared, not missing."""
+    for side, spelt, others in (
+        (sides.a, {}, {sides.b_as_a.get(name, name) for name in sides.b.weights}),
+        (sides.b, sides.b_as_a, set(sides.a.weights)),
+    ):
+        for later, kept in list(side.ties.items()):
+            if spelt.get(later, later) in others and kept in side.weights:
+                side.weights[later] = side.weights[side.ties.pop(later)]
+
+
+def _overlap(row: Row) -> str | None:
+    if row["status"] != "shape" or row["name"].endswith("]"):
+        return None
+    of_a, of_b = json.loads(row["shape_a"]), json.loads(row["shape_b"])
+    if len(of_a) != len(of_b):
+        return None
+    axes = [":" if a == b else f":{min(a, b)}" for a, b in zip(of_a, of_b, strict=True)]
+    while axes[-1] == ":":
+        axes.pop()
+    return f"[{','.join(axes)}]"
+
+
+def _measured(sides: Sides, selectors: tuple[str, ...], device: str, threads: int | None) -> list[Row]:
+    first = Member(A, "", sides.a.source, sides.naming, own=True)
+    members = (first, replace(first, id=B, source=sides.b.source, lined_up=sides.b_as_a))
+    unit = Unit(Job(members, (Pair("cross_run", A, B),), selectors, for_store=False))
+    with Meter() as meter:
+        meter.expect(sides.a.source.nbytes + sides.b.source.nbytes)
+        result = devices(device).measure(unit, sides.cache, threads, meter.advance)
+    for index, (_, detail) in result.failures.items():
+        raise CkptdiffError(f"{members[index].source.path}: {detail}")
+    tables = result.tables
+    rows = _rows(tables["cells"], tables["links"], sides.b_as_a)
+    if "lora_cells" in tables:
+        count = len(tables["lora_cells"]["name"])
+        cells = tables["lora_cells"] | {"role": ["lora_delta"] * count, "dtype": ["float64"] * count}
+        rows += _rows(cells, tables["lora_links"], sides.b_as_a)
+    return rows
+
+
+def _rows(cells: Columns, links: Columns, b_as_a: dict[str, str]) -> list[Row]:
+    rows: dict[tuple[str, str], Row] = {}
+    of_cell = []
+    for member, role, name, shape, dtype in zip(*(cells[k] for k in ("member", "role", "name", "shape", "dtype")), strict=True):
+        tensor, bracket, rest = name.partition("[")
+        name, side = (b_as_a.get(tensor, tensor) + bracket + rest, "b") if member else (name, "a")
+        row = rows.setdefault((role, name), dict.fromkeys(COLUMNS) | {"role": role, "name": name})
+        row |= {"status": "shape" if row["status"] else f"only_{side}", f"shape_{side}": shape, f"dtype_{side}": dtype}
+        of_cell.append(row)
+    a, b = (np.asarray(links[side], np.int64) for side in "ab")
+    sq, dot = np.asarray(cells["sq"], np.float64), np.asarray(links["dot"], np.float64)
+    with np.errstate(all="ignore"):
+        l2, norms = np.sqrt(np.asarray(links["sq"], np.float64)), np.sqrt(sq[a]) * np.sqrt(sq[b])
+        relative, cosine = l2 / np.sqrt(sq[a]), np.clip(dot / norms, -1, 1)
+    for i, cell in enumerate(a):
+        row = of_cell[cell]
+        row |= {name: float(links[name][i]) for name in ("l1", "linf") if name in links}
+        row |= {"numel": int(cells["numel"][cell]), "l2": float(l2[i])}
+        row["rel_l2"] = float(relative[i]) if sq[cell] else None
+        row["cosine"] = float(cosine[i]) if norms[i] else None
+        row["n_changed"] = int(links["n_changed"][i]) if "n_changed" in links else None
+        # Integers past 2**53 can differ and be equal as float64.
+        is_long = row["dtype_a"] == row["dtype_b"] and row["dtype_a"].endswith("int64")
+        differs = row["n_changed"] if "n_changed" in links else l2[i] != 0
+        row["status"] = "changed" if differs or (is_long and cells["digest"][cell] != cells["digest"][b[i]]) else "same"
+    return list(rows.values())

@@ -1,0 +1,36 @@
+-- The first step at which any element inside a --frozen selector differs from the first checkpoint or the base.
+with declared as (
+    select run, step, name, tensor, selector, digest
+    from stored('tensors')
+    inner join stored('frozen') using (run, name)
+    semi join sound_checkpoints using (run, step)
+    where role = 'weight'
+),
+
+measured as (
+    select run_b as run, step_b as step, name, kind, n_changed, numel, linf
+    from diffs
+    semi join (select run as run_b, name from stored('frozen')) using (run_b, name)
+    where kind in ('initial', 'base') and role = 'weight' and n_changed > 0
+),
+
+moved as (
+    select run, step, tensor, selector, kind, n_changed, numel, linf
+    from declared
+    left join measured using (run, step, name)
+    qualify n_changed > 0 or digest <> first_value(digest) over (partition by run, name order by step)
+)
+
+select
+    'frozen_moved' as kind,
+    'error' as severity,
+    run,
+    step,
+    tensor as name,
+    format('It is declared frozen by {}, but ', selector) || coalesce(
+        format('{} of {} elements changed, by up to {}', n_changed, numel, digits(linf))
+        || if(kind = 'base', ', since the base', ''),
+        'its digest changed'
+    ) || '. Check requires_grad, and weight decay, which also moves a weight whose gradient is masked.' as message
+from moved
+qualify row_number() over (partition by run, tensor order by step, kind, selector) = 1
