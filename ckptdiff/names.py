@@ -9,7 +9,18 @@ BUFFER = re.compile(
     r"(?<![^.])(running_mean|running_var|num_batches_tracked|(\w+_)?inv_freq|(\w+_)?mask|masked_bias"
     r"|tril|freqs_cis|cos_cached|sin_cached|n_averaged)$"
 )
-BUFFER_ENDINGS = ("_mean", "_var", "_tracked", "_freq", "mask", "_bias", "tril", "_cis", "_cached", "_averaged")
+BUFFER_ENDINGS = (
+    "_mean",
+    "_var",
+    "_tracked",
+    "_freq",
+    "mask",
+    "_bias",
+    "tril",
+    "_cis",
+    "_cached",
+    "_averaged",
+)
 EMBEDDING = re.compile(r"(?<![^.])(wte|shared|tokens?|\w*emb\w*)\.weight$")
 HEAD = re.compile(r"(?<![^.])(\w*head|output\w*|decoder|embed_out|vocab_projector|out|unembed\w*)\.weight$")
 

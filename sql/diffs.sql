@@ -6,6 +6,7 @@
 --   rel_l2: l2 over the norm of a
 --   cosine: between a and b; NULL if either is zero
 --   n_changed: how many elements differ
+--   l2_a, l2_b: each side's own norm
 select
     kind,
     run_a,
@@ -24,5 +25,7 @@ select
     linf,
     sqrt(sq) / nullif(sqrt(sq_a), 0) as rel_l2,
     cosine_of(dot, sq_a, sq_b) as cosine,
-    n_changed
+    n_changed,
+    sqrt(sq_a) as l2_a,
+    sqrt(sq_b) as l2_b
 from stored('diffs')

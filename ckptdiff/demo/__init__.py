@@ -1,0 +1,1 @@
+"""A small study that is really trained, for `ckptdiff demo`."""

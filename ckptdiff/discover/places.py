@@ -9,16 +9,22 @@ from ckptdiff.formats.checkpoint import Source
 NUMBER = r"[-_=. ]?([0-9]{1,12})(?![0-9])(k(?![a-z]))?"
 STEP = re.compile(rf"(?<![a-z])(?:global_?step|steps?|iter(?:ation|s)?|it|updates?){NUMBER}", re.IGNORECASE)
 STEP_AFTER = re.compile(r"(?<![0-9a-z.])([0-9]{1,12})(k)?[-_ ]?(?:steps?|iters?)(?![a-z])", re.IGNORECASE)
-COUNTED = re.compile(rf"(?<![a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch|ep|model|state|weights){NUMBER}", re.IGNORECASE)
+COUNTED = re.compile(
+    rf"(?<![a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch|ep|model|state|weights){NUMBER}", re.IGNORECASE
+)
 LAST_NUMBER = re.compile(r"(?:^|[-_ ])([0-9]{1,12})(k)?$")
 RUN_MARK = re.compile(r"(?<![a-z])(?:seed|run|fold|trial)[-_=]?[0-9]+", re.IGNORECASE)
-EXTENSION = re.compile(r"(\.(pt|pth|ckpt|chkpt|safetensors|sft|torch|bin|tar|tmp|gguf|onnx))+$", re.IGNORECASE)
+EXTENSION = re.compile(
+    r"(\.(pt|pth|ckpt|chkpt|safetensors|sft|torch|bin|tar|tmp|gguf|onnx))+$", re.IGNORECASE
+)
 
 STEP_FOLDER = re.compile(
-    r"(tmp-)?((global_?step|step|iter(ation)?|checkpoint|ckpt|chkpt|epoch)[-_= ]?)+[0-9]+k?([-_.].*)?", re.IGNORECASE
+    r"(tmp-)?((global_?step|step|iter(ation)?|checkpoint|ckpt|chkpt|epoch)[-_= ]?)+[0-9]+k?([-_.].*)?",
+    re.IGNORECASE,
 )
 ALIAS = re.compile(
-    r"((checkpoint|ckpt|model)[-_])?(last|latest|best|final)([-_](checkpoint|ckpt|model|v[0-9]+))?(\.ckpt)?", re.IGNORECASE
+    r"((checkpoint|ckpt|model)[-_])?(last|latest|best|final)([-_](checkpoint|ckpt|model|v[0-9]+))?(\.ckpt)?",
+    re.IGNORECASE,
 )
 COLLECTOR = re.compile(
     r"checkpoints?|ckpts?|chkpts?|snapshots|weights|saves|saved_models|pytorch_model_fsdp_0", re.IGNORECASE
@@ -50,7 +56,10 @@ def place_of(root: str, source: Source, stored: Stored) -> Place:
     above = (root if inside else source.folder).split("/")
     below = source.folder.removeprefix(root).split("/")[1:] if inside else []
     if hub := HUB_SNAPSHOT.match(source.folder):
-        above, below = [], [hub[2].replace("--", "/") + f"@{hub[3]}", *source.folder[hub.end() :].split("/")[1:]]
+        above, below = (
+            [],
+            [hub[2].replace("--", "/") + f"@{hub[3]}", *source.folder[hub.end() :].split("/")[1:]],
+        )
 
     number, is_step = _number_in(stem)
     folders = [*above, *below]

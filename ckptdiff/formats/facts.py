@@ -18,7 +18,16 @@ STEP_KEYS = (
     *("num_updates", "train_step", "train_steps", "current_step", "completed_steps", "n_iter"),
 )
 LOSS_KEYS = ("loss", "train_loss", "val_loss", "valid_loss", "eval_loss", "best_val_loss")
-STATE_KEYS = ("meta", "metadata", "train_state", "trainer_state", "training_state", "extra_state", "state", "app")
+STATE_KEYS = (
+    "meta",
+    "metadata",
+    "train_state",
+    "trainer_state",
+    "training_state",
+    "extra_state",
+    "state",
+    "app",
+)
 MAIN_CONFIG_KEYS = ("config", "cfg", "args", "hparams", "hyper_parameters", "train_config", "opt")
 OTHER_CONFIG_KEYS = ("model_args", "model_config", "ds_config", "datamodule_hyper_parameters", "seed", "arch")
 
@@ -27,7 +36,9 @@ SECRET_KEY = re.compile(
     r"|(^|[._-])(auth|pwd|dsn)($|[._-])|(?<!bos_)(?<!eos_)(?<!pad_)(?<!unk_)(?<!mask_)token($|\.)|(wandb|ssh)[._]key",
     re.IGNORECASE,
 )
-SECRET_VALUE = re.compile(r"\b(hf_[A-Za-z0-9]{30}|sk-[\w-]{20}|gh[pousr]_\w{30}|A[KS]IA[A-Z0-9]{16})|://[^/\s]*@|://\S*\?")
+SECRET_VALUE = re.compile(
+    r"\b(hf_[A-Za-z0-9]{30}|sk-[\w-]{20}|gh[pousr]_\w{30}|A[KS]IA[A-Z0-9]{16})|://[^/\s]*@|://\S*\?"
+)
 VALUE_LENGTH = 500
 CONFIG_DEPTH = 8
 
@@ -105,9 +116,17 @@ def _text(value: Any) -> str | None:
         return value
     if isinstance(value, Global):
         return value.name
-    if isinstance(value, Record) and 0 < len(value.args) <= 64 and all(isinstance(a, str | int) for a in value.args):
-        return "/".join(str(a)[:VALUE_LENGTH] for a in value.args).replace("//", "/")  # an enum, a device, a path
+    if (
+        isinstance(value, Record)
+        and 0 < len(value.args) <= 64
+        and all(isinstance(a, str | int) for a in value.args)
+    ):
+        return "/".join(str(a)[:VALUE_LENGTH] for a in value.args).replace(
+            "//", "/"
+        )  # an enum, a device, a path
     parts = value if isinstance(value, list | tuple) else [value]
-    if len(parts) <= 64 and all(isinstance(p, int | float | None) or (isinstance(p, str) and len(p) < 999) for p in parts):
+    if len(parts) <= 64 and all(
+        isinstance(p, int | float | None) or (isinstance(p, str) and len(p) < 999) for p in parts
+    ):
         return json.dumps(value, ensure_ascii=False)
     return None

@@ -16,7 +16,12 @@ from typing import Any
 from ckptdiff.errors import CheckpointError, CkptdiffError, require
 from ckptdiff.formats import limits
 
-EXTRAS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs"), "hf": ("huggingface_hub", "hub")}
+EXTRAS = {
+    "s3": ("s3fs", "s3"),
+    "gs": ("gcsfs", "gcs"),
+    "gcs": ("gcsfs", "gcs"),
+    "hf": ("huggingface_hub", "hub"),
+}
 CLIENTS = ("boto", "aioboto", "aiohttp", "gcsfs", "google", "huggingface_hub", "httpx", "httpcore", "urllib3")
 REMOTE_TRIES = 4
 READ_ERROR = "read_error"  # the one cause that is worth retrying at once
@@ -127,7 +132,8 @@ class Reader:
         wanted = len(out)
         if offset < 0 or offset + wanted > file.size:
             raise CheckpointError(
-                "truncated", f"{file.name} ends after {file.size:,} bytes, before its data does. Copy it again."
+                "truncated",
+                f"{file.name} ends after {file.size:,} bytes, before its data does. Copy it again.",
             )
         try:
             if "://" in file.path:

@@ -15,7 +15,6 @@ from ckptdiff.formats.optimizers.attach import attach_optimizers
 from ckptdiff.formats.tensors import Tensor, Unreadable, joined
 
 
-
 def problem_from(error: Exception) -> CheckpointError:
     if isinstance(error, CheckpointError):
         return error

@@ -17,5 +17,6 @@ CONFIG_KEYS = 5_000
 
 def exceeded(what: str, limit: int) -> CheckpointError:
     return CheckpointError(
-        "limit", f"{what} is over the limit of {limit:,}. No real checkpoint needs that: check where it came from."
+        "limit",
+        f"{what} is over the limit of {limit:,}. No real checkpoint needs that: check where it came from.",
     )

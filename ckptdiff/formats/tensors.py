@@ -181,7 +181,12 @@ class Quantised(Tensor):
 
 
 def quantised(codes: Tensor, table: Tensor, scales: Tensor, block: int) -> Tensor | Unreadable:
-    if codes.dtype.itemsize != 1 or table.numel != 256 or block < 1 or -(-codes.numel // block) != scales.numel:
+    if (
+        codes.dtype.itemsize != 1
+        or table.numel != 256
+        or block < 1
+        or -(-codes.numel // block) != scales.numel
+    ):
         return Unreadable("its 8-bit codes, table and scales do not fit together")
     return Quantised(FLOAT32, codes.shape, codes, table, scales, block)
 
@@ -232,7 +237,8 @@ def joined(name: str, dtype: Dtype, shape: Shape, shards: Sequence[tuple[Shape, 
     )
     if not inside or sum(part.numel for _, part in parts) != math.prod(shape) or _overlap(parts):
         raise CheckpointError(
-            "missing_shard", f"the shards of {name} do not make up its shape {list(shape)}. Copy every rank's files."
+            "missing_shard",
+            f"the shards of {name} do not make up its shape {list(shape)}. Copy every rank's files.",
         )
     if len(parts) == 1:
         return parts[0][1]
@@ -259,7 +265,11 @@ def _dot(index: Sequence[int], strides: Shape) -> int:
 
 def _boxes(tensor: Tensor, first: int, out: memoryview) -> Iterator[tuple[Shape, NDArray[Any]]]:
     """Cut a row-major range into whole boxes: the corner of each, and its part of `out` in its shape."""
-    rest, shape, steps = np.frombuffer(out, f"u{tensor.dtype.itemsize}"), tensor.shape, row_major(tensor.shape)
+    rest, shape, steps = (
+        np.frombuffer(out, f"u{tensor.dtype.itemsize}"),
+        tensor.shape,
+        row_major(tensor.shape),
+    )
     while len(rest):
         corner = tuple(first // step % size for step, size in zip(steps, shape, strict=True))
         axis = next(axis for axis, step in enumerate(steps) if first % step == 0 and step <= len(rest))
@@ -274,7 +284,9 @@ def _gather(reader: Reader, source: Tensor, offset: int, strides: Shape, out: ND
     span = 1 + _dot([size - 1 for size in out.shape], strides)
     if span * out.itemsize <= min(8 * out.nbytes + SLACK_BYTES, SPAN_BYTES):
         flat = source.raw(reader, offset, span).view(out.dtype)
-        steps = [stride * out.itemsize if size > 1 else 0 for size, stride in zip(out.shape, strides, strict=True)]
+        steps = [
+            stride * out.itemsize if size > 1 else 0 for size, stride in zip(out.shape, strides, strict=True)
+        ]
         out[...] = as_strided(flat, out.shape, steps)
         return
     axis = max((axis for axis, size in enumerate(out.shape) if size > 1), key=strides.__getitem__)

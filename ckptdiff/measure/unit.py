@@ -26,7 +26,11 @@ REQUESTS_IN_FLIGHT = 8
 
 
 def measure_unit(
-    unit: Unit, backend: Backend, cache: IndexCache, threads: int | None = None, progress: Progress = lambda _: None
+    unit: Unit,
+    backend: Backend,
+    cache: IndexCache,
+    threads: int | None = None,
+    progress: Progress = lambda _: None,
 ) -> UnitResult:
     with Reader() as reader:
         run = _UnitRun(unit, reader, progress)
@@ -82,7 +86,9 @@ class _UnitRun:
     def counter(self, member: int, name: str) -> int | None:
         if (member, name) not in self._counters:
             try:
-                self._counters[member, name] = count(self.reader, self.checkpoints[member].states[name].counter)
+                self._counters[member, name] = count(
+                    self.reader, self.checkpoints[member].states[name].counter
+                )
             except CheckpointError as error:
                 self.failures.setdefault(member, error)
         return self._counters.get((member, name))
@@ -114,10 +120,20 @@ class _UnitRun:
             products = {}
             for factor in factors:
                 with self.blaming(factor.member), np.errstate(all="ignore"):
-                    if product := lora.product_of(self.reader, self.checkpoints[factor.member], layer, factor):
+                    if product := lora.product_of(
+                        self.reader, self.checkpoints[factor.member], layer, factor
+                    ):
                         products[factor.member] = product, len(norms)
                         rows_, columns = product.shape
-                        norms.append((factor.member, layer, str([rows_, columns]), rows_ * columns, product.dot(product)))
+                        norms.append(
+                            (
+                                factor.member,
+                                layer,
+                                str([rows_, columns]),
+                                rows_ * columns,
+                                product.dot(product),
+                            )
+                        )
             for index, pair in enumerate(self.unit.job.pairs):
                 if places[pair.a] in products and places[pair.b] in products:
                     (a, row_a), (b, row_b) = products[places[pair.a]], products[places[pair.b]]
@@ -142,7 +158,9 @@ class _UnitRun:
             member, earlier = self.members[index], {}
             if (reference := references.get(index)) in self.checkpoints:
                 spelt = self.members[reference].lined_up
-                earlier = {spelt.get(name, name): t for name, t in self.checkpoints[reference].weights.items()}
+                earlier = {
+                    spelt.get(name, name): t for name, t in self.checkpoints[reference].weights.items()
+                }
             for name, tensor in checkpoint.weights.items() if member.own else ():
                 key = member.lined_up.get(name, name)
                 wanted = self.unit.holds(key) and any(selector.matches(name) for selector in selectors)
@@ -151,6 +169,19 @@ class _UnitRun:
                     for target, minus in [("weight", None), *([("change", earlier[key])] if changes else [])]:
                         with self.blaming(index):
                             spectrum = spectrum_of(self.reader, tensor, minus, backend.name)
-                            found.append((index, name, target, spectrum.singular_values, spectrum.sq, spectrum.is_exact))
+                            found.append(
+                                (
+                                    index,
+                                    name,
+                                    target,
+                                    spectrum.singular_values,
+                                    spectrum.sq,
+                                    spectrum.is_exact,
+                                )
+                            )
                     self.progress(tensor.numel * tensor.dtype.itemsize)
-        return {"spectra": rows.columns_of(("member", "name", "target", "singular_values", "sq", "is_exact"), found)}
+        return {
+            "spectra": rows.columns_of(
+                ("member", "name", "target", "singular_values", "sq", "is_exact"), found
+            )
+        }

@@ -82,7 +82,9 @@ def open_sides(a: Location, b: Location, naming: Naming) -> Sides:
     return Sides(first, second, naming, cache, lined_up(first.shapes(), second.shapes()))
 
 
-def compare(sides: Sides, only: Sequence[str], slices: Sequence[str], device: str, threads: int | None) -> list[Row]:
+def compare(
+    sides: Sides, only: Sequence[str], slices: Sequence[str], device: str, threads: int | None
+) -> list[Row]:
     _untie_where_needed(sides)
     shapes = [item for side in (sides.a, sides.b) for item in _selectable(side)]
     chosen = [Selector.parse(text) for text in (*only, *slices)]
@@ -93,14 +95,25 @@ def compare(sides: Sides, only: Sequence[str], slices: Sequence[str], device: st
     # Where a tensor grew, compare what both sides have.
     overlaps = {row["name"] + suffix for row in rows if (suffix := _overlap(row))}
     if overlaps:
-        rows += [row for row in _measured(sides, tuple(overlaps), device, threads) if row["name"] in overlaps and row["numel"]]
+        rows += [
+            row
+            for row in _measured(sides, tuple(overlaps), device, threads)
+            if row["name"] in overlaps and row["numel"]
+        ]
     rows = list({(row["role"], row["name"]): row for row in rows}.values())
     return sorted(rows, key=lambda row: (row["role"] != "weight", row["role"], natural(row["name"])))
 
 
 def _selectable(checkpoint: Checkpoint) -> list[tuple[str, Shape]]:
-    shapes = {name: tensor.shape for tensors in reversed(checkpoint.tensors.values()) for name, tensor in tensors.items()}
-    return [*shapes.items(), *((later, shapes[kept]) for later, kept in checkpoint.ties.items() if kept in shapes)]
+    shapes = {
+        name: tensor.shape
+        for tensors in reversed(checkpoint.tensors.values())
+        for name, tensor in tensors.items()
+    }
+    return [
+        *shapes.items(),
+        *((later, shapes[kept]) for later, kept in checkpoint.ties.items() if kept in shapes),
+    ]
 
 
 def _untie_where_needed(sides: Sides) -> None:
@@ -147,11 +160,17 @@ def _measured(sides: Sides, selectors: tuple[str, ...], device: str, threads: in
 def _rows(cells: Columns, links: Columns, b_as_a: dict[str, str]) -> list[Row]:
     rows: dict[tuple[str, str], Row] = {}
     of_cell = []
-    for member, role, name, shape, dtype in zip(*(cells[k] for k in ("member", "role", "name", "shape", "dtype")), strict=True):
+    for member, role, name, shape, dtype in zip(
+        *(cells[k] for k in ("member", "role", "name", "shape", "dtype")), strict=True
+    ):
         tensor, bracket, rest = name.partition("[")
         name, side = (b_as_a.get(tensor, tensor) + bracket + rest, "b") if member else (name, "a")
         row = rows.setdefault((role, name), dict.fromkeys(COLUMNS) | {"role": role, "name": name})
-        row |= {"status": "shape" if row["status"] else f"only_{side}", f"shape_{side}": shape, f"dtype_{side}": dtype}
+        row |= {
+            "status": "shape" if row["status"] else f"only_{side}",
+            f"shape_{side}": shape,
+            f"dtype_{side}": dtype,
+        }
         of_cell.append(row)
     a, b = (np.asarray(links[side], np.int64) for side in "ab")
     sq, dot = np.asarray(cells["sq"], np.float64), np.asarray(links["dot"], np.float64)
@@ -168,5 +187,18 @@ def _rows(cells: Columns, links: Columns, b_as_a: dict[str, str]) -> list[Row]:
         # Integers past 2**53 can differ and be equal as float64.
         is_long = row["dtype_a"] == row["dtype_b"] and row["dtype_a"].endswith("int64")
         differs = row["n_changed"] if "n_changed" in links else l2[i] != 0
-        row["status"] = "changed" if differs or (is_long and cells["digest"][cell] != cells["digest"][b[i]]) else "same"
+        row["status"] = (
+            "changed" if differs or (is_long and cells["digest"][cell] != cells["digest"][b[i]]) else "same"
+        )
     return list(rows.values())
+
+
+def frozen_rows(rows: Sequence[Row], text: str) -> list[Row]:
+    """The weights, or their slices, that a `--frozen` selector names."""
+    selector = Selector.parse(text)
+    named = ((row, *row["name"].partition("[")) for row in rows if row["role"] == "weight")
+    return [
+        row
+        for row, name, bracket, rest in named
+        if bracket + rest == selector.suffix and selector.matches(name)
+    ]

@@ -15,7 +15,11 @@ CopyRow = tuple[str, int | None, str, str, str, str]
 
 
 def check_copies(
-    survey: Survey, stored: Mapping[CheckpointId, str | None], selectors: tuple[str, ...], naming: Naming, indexes: IndexCache
+    survey: Survey,
+    stored: Mapping[CheckpointId, str | None],
+    selectors: tuple[str, ...],
+    naming: Naming,
+    indexes: IndexCache,
 ) -> tuple[list[CopyRow], list[Problem]]:
     """Rows for the `copies` table, and a problem for each file that is not the copy that it seemed."""
     chosen = [] if EVERYTHING in selectors else [Selector.parse(text) for text in selectors]
@@ -33,7 +37,9 @@ def check_copies(
     problems = []
     for copy in survey.copies:
         found = copy.found
-        originals = sorted((each for each in stored if each.run == copy.run and copy.step in (None, each.step)), reverse=True)
+        originals = sorted(
+            (each for each in stored if each.run == copy.run and copy.step in (None, each.step)), reverse=True
+        )
         try:
             digest = copy.digest or digest_of(found.source)
             is_copy = any(original_digest(original) == digest for original in originals)

@@ -4,17 +4,16 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.checkpoint import Naming
 from ckptdiff.kernels.devices import check_spelling
 from ckptdiff.records import EVERYTHING
 from ckptdiff.selectors import Selector
+from ckptdiff.typed import read_typed
 
 Location = str | os.PathLike[str]
 PAIR_MODES = ("all", "baseline", "none")
-TYPED_FILE_BYTES = 50_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +48,9 @@ class ScanOptions:
             raise CkptdiffError("--threads and --unit-mb must be positive.")
         for text in self.slices:
             if not Selector.parse(text).suffix:
-                raise CkptdiffError(f"--slice {text!r} has no slice. Write it like '{text}[:, 36:]', or use --only.")
+                raise CkptdiffError(
+                    f"--slice {text!r} has no slice. Write it like '{text}[:, 36:]', or use --only."
+                )
 
     def selectors(self) -> tuple[str, ...]:
         """What is to be measured. What is declared frozen must be, to be checked."""
@@ -62,18 +63,6 @@ class ScanOptions:
 def listed(value: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
     """One value where several are allowed."""
     return [os.fspath(value)] if isinstance(value, str | os.PathLike) else list(map(os.fspath, value))
-
-
-def read_typed(path: Location, flag: str) -> str:
-    """A file that a person wrote."""
-    try:
-        if Path(path).stat().st_size > TYPED_FILE_BYTES:
-            raise CkptdiffError(f"{flag} {path}: the file is over {TYPED_FILE_BYTES:,} bytes. Is it the right one?")
-        return Path(path).read_text("utf-8-sig")
-    except OSError as error:
-        raise CkptdiffError(f"{flag} {path}: {error.strerror}. Check the path.") from error
-    except UnicodeError as error:
-        raise CkptdiffError(f"{flag} {path}: the file is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def naming_of(rename: Sequence[str], param_names: Location | None) -> Naming:
@@ -90,8 +79,14 @@ def naming_of(rename: Sequence[str], param_names: Location | None) -> Naming:
     if param_names is None:
         return Naming(tuple(renames))
     # One name on a line, or a printed list.
-    lines = (line for line in read_typed(param_names, "--param-names").splitlines() if not line.lstrip().startswith("#"))
+    lines = (
+        line
+        for line in read_typed(param_names, "--param-names").splitlines()
+        if not line.lstrip().startswith("#")
+    )
     names = re.findall(r"[^\s,;'\"\[\]]+", "\n".join(lines))
     if not names:
-        raise CkptdiffError(f"--param-names {param_names} is empty. List the parameters' names, one on each line.")
+        raise CkptdiffError(
+            f"--param-names {param_names} is empty. List the parameters' names, one on each line."
+        )
     return Naming(tuple(renames), tuple(names))

@@ -53,7 +53,9 @@ class Meter:
         from rich.console import Console
 
         columns = (progress.DownloadColumn(), progress.TransferSpeedColumn(), progress.TimeRemainingColumn())
-        bar = progress.Progress("{task.description}", progress.BarColumn(), *columns, console=Console(stderr=True), transient=True)
+        bar = progress.Progress(
+            "{task.description}", progress.BarColumn(), *columns, console=Console(stderr=True), transient=True
+        )
         self._task = bar.add_task("", completed=self._done)
         bar.start()
         return bar

@@ -28,9 +28,13 @@ class References:
             raise CkptdiffError(f"--keep-reference {location}: it must be a local folder.")
         for root in (root for root in roots if not files.is_remote(root)):
             if self._folder.resolve().is_relative_to(Path(root).resolve()):
-                raise CkptdiffError(f"--keep-reference {location} lies among the checkpoints of {root}. Choose a folder outside.")
+                raise CkptdiffError(
+                    f"--keep-reference {location} lies among the checkpoints of {root}. Choose a folder outside."
+                )
         if self._folder.is_dir() and not (self._folder / MARKER).exists() and any(self._folder.iterdir()):
-            raise CkptdiffError(f"--keep-reference {location} holds other files. Choose a new or empty folder.")
+            raise CkptdiffError(
+                f"--keep-reference {location} holds other files. Choose a new or empty folder."
+            )
 
     def stand_in(self, known: dict[CheckpointId, Known]) -> None:
         """Let the kept weights be the source of each checkpoint whose own files are gone."""
@@ -38,7 +42,12 @@ class References:
             if entry.source is None and (file := files.stat(str(self._path(entry)))):
                 known[each] = replace(entry, source=Source(plain.NAME, file.path, (file,)), naming=Naming())
 
-    def refresh(self, known: Mapping[CheckpointId, Known], measured: Mapping[CheckpointId, str | None], cache: IndexCache) -> int:
+    def refresh(
+        self,
+        known: Mapping[CheckpointId, Known],
+        measured: Mapping[CheckpointId, str | None],
+        cache: IndexCache,
+    ) -> int:
         """Keep what is now first and latest, drop the rest, and give the bytes that are kept."""
         by_run: dict[str, list[Known]] = {}
         for each in sorted(measured.keys() & known.keys()):
@@ -62,7 +71,11 @@ class References:
             ) from error
 
     def _path(self, entry: Known) -> Path:
-        return self._folder / f"run-{quote(entry.id.run, safe='')}" / f"step{entry.id.step}-{entry.stamp}.safetensors"
+        return (
+            self._folder
+            / f"run-{quote(entry.id.run, safe='')}"
+            / f"step{entry.id.step}-{entry.stamp}.safetensors"
+        )
 
     def _keep(self, entry: Known, path: Path, cache: IndexCache) -> None:
         assert entry.source is not None

@@ -43,9 +43,13 @@ class RunNamer:
     def _is_under(self, name: str, root: str, sources: Mapping[int | None, Source]) -> bool:
         """Also when the same folder is reached from another root."""
         folder = next(iter(sources.values())).path.rpartition("/")[0]
-        return root in self._roots[name] or any(row["path"].rpartition("/")[0] == folder for row in self._rows[name].values())
+        return root in self._roots[name] or any(
+            row["path"].rpartition("/")[0] == folder for row in self._rows[name].values()
+        )
 
-    def _has_moved(self, name: str, sources: Mapping[int | None, Source], digest: Callable[[Source], str]) -> bool:
+    def _has_moved(
+        self, name: str, sources: Mapping[int | None, Source], digest: Callable[[Source], str]
+    ) -> bool:
         """Its files have left their old place, and no step that both have says that this is another run."""
         rows = self._rows[name]
         if not rows or exists(rows[max(rows)]["path"]):

@@ -40,7 +40,7 @@ class ScanResult:
     n_measured: int  # by this scan
     n_pairs: int  # by this scan
     bytes_read: int
-    n_problems: int
+    problems: tuple[str, ...]  # a sentence for each of their rows in the `problems` view
     failed_units: int
 
 
@@ -56,17 +56,23 @@ class ScanSession:
         self.cache, snapshot = IndexCache(), Snapshot.of(self._volume)
 
         base = absolute(options.base) if options.base is not None else None
-        self._survey = survey = Surveyor(snapshot, self._naming, self._selectors, self.cache).survey(self._roots, base, on_open)
+        self._survey = survey = Surveyor(snapshot, self._naming, self._selectors, self.cache).survey(
+            self._roots, base, on_open
+        )
         self._runs = sorted({each.run for each in survey.whereabouts if not each.run.startswith(BASE_PREFIX)})
         self._check_something_is_readable()
         self._frozen = self._resolve_selectors()
         every_run = sorted({each.run for each in survey.known if not each.run.startswith(BASE_PREFIX)})
         self._labels = label(every_run)
         if options.baseline is not None and options.baseline not in every_run:
-            raise CkptdiffError(f"--baseline {options.baseline} is no run. The nearest: {', '.join(nearest(options.baseline, every_run))}.")
+            raise CkptdiffError(
+                f"--baseline {options.baseline} is no run. The nearest: {', '.join(nearest(options.baseline, every_run))}."
+            )
         if self._references:
             self._references.stand_in(survey.known)
-        self._plan = plan(survey.known, self._done_pairs(snapshot), survey.architectures, self._wishes(snapshot))
+        self._plan = plan(
+            survey.known, self._done_pairs(snapshot), survey.architectures, self._wishes(snapshot)
+        )
         for notice in self._notices():
             log.warning(notice)
         self.collector = Collector(self._volume, survey, self._plan.jobs)
@@ -82,9 +88,15 @@ class ScanSession:
     def _resolve_selectors(self) -> list[tuple[str, str, str, str]]:
         """Refuse a selector that matches nothing, and give the rows of the `frozen` table."""
         survey, options = self._survey, self._options
-        latest = {each.run: survey.architectures[survey.known[each].architecture] for each in sorted(survey.whereabouts)}
+        latest = {
+            each.run: survey.architectures[survey.known[each].architecture]
+            for each in sorted(survey.whereabouts)
+        }
         if latest and (options.only or options.slices or options.frozen):
-            shapes = [*{item for of_run in latest.values() for item in of_run.items()}, *survey.aliases.items()]
+            shapes = [
+                *{item for of_run in latest.values() for item in of_run.items()},
+                *survey.aliases.items(),
+            ]
             for text in (*options.only, *options.slices, *options.frozen):
                 try:
                     Selector.parse(text).select(sorted(shapes))
@@ -103,10 +115,15 @@ class ScanSession:
 
     def _done_pairs(self, snapshot: Snapshot) -> dict[Pair, frozenset[str]]:
         """Less those with a side whose file has been replaced."""
-        stamps = {CheckpointId(run, step): stamp for run, step, stamp in snapshot.read("checkpoints").select(*CHECKPOINT, "stamp").iter_rows()}
+        stamps = {
+            CheckpointId(run, step): stamp
+            for run, step, stamp in snapshot.read("checkpoints").select(*CHECKPOINT, "stamp").iter_rows()
+        }
         replaced = {each for each, stamp in stamps.items() if self._survey.known[each].stamp != stamp}
         done = {}
-        for kind, run_a, step_a, run_b, step_b, measured in snapshot.read("pairs").select(*PAIR, "measured").iter_rows():
+        for kind, run_a, step_a, run_b, step_b, measured in (
+            snapshot.read("pairs").select(*PAIR, "measured").iter_rows()
+        ):
             pair = Pair(kind, CheckpointId(run_a, step_a), CheckpointId(run_b, step_b))
             both_here = self._survey.known[pair.a].source and self._survey.known[pair.b].source
             if not both_here or replaced.isdisjoint((pair.a, pair.b)):
@@ -117,7 +134,14 @@ class ScanSession:
         options = self._options
         remembered = snapshot.read("labels").filter(pl.col("key") == "baseline")["run"]
         baselines = (*filter(None, [options.baseline]), *remembered)
-        return Wishes(self._selectors, options.pairs, baselines, self._survey.base, options.spectra, int(options.unit_mb * 2**20))
+        return Wishes(
+            self._selectors,
+            options.pairs,
+            baselines,
+            self._survey.base,
+            options.spectra,
+            int(options.unit_mb * 2**20),
+        )
 
     def _notices(self) -> Iterator[str]:
         if self._plan.jobs:
@@ -125,8 +149,12 @@ class ScanSession:
         if unnamed := self._survey.unnamed:
             run, (numbered, total) = next(iter(unnamed.items()))
             others = f" and {len(unnamed) - 1} more runs" if len(unnamed) > 1 else ""
-            way_out = "The list in --param-names does not fit them." if self._naming.param_names else (
-                "To name them, list the parameters in the optimizer's order in a file, and pass --param-names FILE."
+            way_out = (
+                "The list in --param-names does not fit them."
+                if self._naming.param_names
+                else (
+                    "To name them, list the parameters in the optimizer's order in a file, and pass --param-names FILE."
+                )
             )
             yield (
                 f"In {run}{others}, the files do not determine the parameter of {numbered} of {total} optimizer "
@@ -135,17 +163,25 @@ class ScanSession:
 
     def finish(self) -> ScanResult:
         survey, collector = self._survey, self.collector
-        rows = Snapshot.of(self._volume).read("checkpoints").select(*CHECKPOINT, "digest", "stamp").iter_rows()
+        rows = (
+            Snapshot.of(self._volume).read("checkpoints").select(*CHECKPOINT, "digest", "stamp").iter_rows()
+        )
         current = {each: known.stamp for each, known in survey.known.items()}
-        stored = {CheckpointId(run, step): digest for run, step, digest, stamp in rows if current.get(CheckpointId(run, step)) == stamp}
+        stored = {
+            CheckpointId(run, step): digest
+            for run, step, digest, stamp in rows
+            if current.get(CheckpointId(run, step)) == stamp
+        }
         copies, conflicts = check_copies(survey, stored, self._selectors, self._naming, self.cache)
         of_files = [*survey.problems, *collector.problems.values(), *conflicts]
-        counts = []
+        problems: list[Problem] = []
 
         def change(store: Transaction) -> None:
             self._replace_problems(store, of_files, self._plan.problems)
             self._record_whereabouts(store)
-            store.replace("missing_pairs", frame("missing_pairs", [(p.kind, *p.a, *p.b) for p in self._plan.lost]))
+            store.replace(
+                "missing_pairs", frame("missing_pairs", [(p.kind, *p.a, *p.b) for p in self._plan.lost])
+            )
             kept = store.read("copies").filter(~pl.col("run").is_in(self._runs))
             store.replace("copies", pl.concat([kept, frame("copies", copies)]).sort("run", "location"))
             baselines = frame("labels", [(run, "baseline", "true") for run in self._plan.baselines])
@@ -153,12 +189,14 @@ class ScanSession:
             apply_labels(store, self._labels)
             store.upsert("frozen", frame("frozen", self._frozen), ["run"])
             ours = pl.col("run").is_in(self._runs) | pl.col("scope").is_in(list(map(printable, self._roots)))
-            counts.append(len(store.read("problems").filter(ours)))
+            problems[:] = (Problem(*row[:-1]) for row in store.read("problems").filter(ours).iter_rows())
 
         commit(self._volume, change)
         if self._references:
             size = self._references.refresh(survey.known, stored, self.cache)
-            log.warning("The kept references take %s MB in %s.", f"{size / 1e6:,.1f}", self._options.keep_reference)
+            log.warning(
+                "The kept references take %s MB in %s.", f"{size / 1e6:,.1f}", self._options.keep_reference
+            )
         return ScanResult(
             store=self._volume.location,
             n_runs=len(self._runs),
@@ -166,7 +204,9 @@ class ScanSession:
             n_measured=len(collector.measured),
             n_pairs=collector.n_pairs,
             bytes_read=collector.bytes_read,
-            n_problems=counts[-1],
+            problems=tuple(
+                f"{p.path or p.run}{f', {p.name}' if p.name else ''}: {p.detail}" for p in problems
+            ),
             failed_units=collector.failed_units,
         )
 
@@ -175,15 +215,23 @@ class ScanSession:
         roots = list(map(printable, self._roots))
         moved = (pl.col("scope") != OF_CHECKPOINT) & pl.col("run").is_in(self._runs).fill_null(False)
         kept = store.read("problems").filter(~(pl.col("scope").is_in([OF_PLAN, *roots]) | moved))
-        rows = [(*p, next((root for root in roots if (p.path or "").startswith(root)), roots[0])) for p in of_files]
+        rows = [
+            (*p, next((root for root in roots if (p.path or "").startswith(root)), roots[0]))
+            for p in of_files
+        ]
         rows += [(*problem, OF_PLAN) for problem in of_plan]
         problems = pl.concat([kept, frame("problems", rows)])
         store.replace("problems", problems.sort(problems.columns))
 
     def _record_whereabouts(self, store: Transaction) -> None:
         """The new paths of checkpoints whose root has moved."""
-        now = [(*each, found.stamp, found.path, printable(found.root), found.location) for each, found in self._survey.whereabouts.items()]
+        now = [
+            (*each, found.stamp, found.path, printable(found.root), found.location)
+            for each, found in self._survey.whereabouts.items()
+        ]
         columns = [*CHECKPOINT, "stamp", "path", "root", "location"]
         if now:
             places = pl.DataFrame(now, schema=columns, orient="row")
-            store.replace("checkpoints", store.read("checkpoints").update(places, on=columns[:3]).sort(CHECKPOINT))
+            store.replace(
+                "checkpoints", store.read("checkpoints").update(places, on=columns[:3]).sort(CHECKPOINT)
+            )

@@ -22,7 +22,6 @@ from ckptdiff.store.commit import Snapshot
 from ckptdiff.store.publish import Header
 
 
-
 @dataclass(frozen=True, slots=True)
 class Found:
     """A checkpoint's files under a root."""
@@ -71,14 +70,19 @@ class Survey:
 
 
 class Surveyor:
-    def __init__(self, snapshot: Snapshot, naming: Naming, selectors: tuple[str, ...], cache: IndexCache) -> None:
+    def __init__(
+        self, snapshot: Snapshot, naming: Naming, selectors: tuple[str, ...], cache: IndexCache
+    ) -> None:
         self._naming, self._selectors, self._cache, self._snapshot = naming, selectors, cache, snapshot
         self._rows: dict[CheckpointId, dict[str, Any]] = {
-            CheckpointId(row["run"], row["step"]): row for row in snapshot.read("checkpoints").iter_rows(named=True)
+            CheckpointId(row["run"], row["step"]): row
+            for row in snapshot.read("checkpoints").iter_rows(named=True)
         }
         self._survey = survey = Survey()
         for each, row in self._rows.items():
-            survey.known[each] = Known(each, row["stamp"], row["architecture"], row["bytes"], frozenset(row["measured"]))
+            survey.known[each] = Known(
+                each, row["stamp"], row["architecture"], row["bytes"], frozenset(row["measured"])
+            )
         for architecture, name, shape in snapshot.read("architectures").iter_rows():
             survey.architectures.setdefault(architecture, {})[name] = tuple(shape)
 
@@ -99,7 +103,9 @@ class Surveyor:
             progress(done, len(new) + len(lacking))
             opened += [Opened(each, *result)] if result else []
         known_as = {each.source.path: checkpoint for checkpoint, each in lacking.items()}
-        self._survey.headers = {known_as[o.found.source.path]: o.header for o in opened if o.found.source.path in known_as}
+        self._survey.headers = {
+            known_as[o.found.source.path]: o.header for o in opened if o.found.source.path in known_as
+        }
         for checkpoint in lacking.keys() - self._survey.headers.keys():
             self._survey.known[checkpoint] = replace(self._survey.known[checkpoint], source=None)
         self._claim([each for each in opened if each.found.source.path not in known_as])
@@ -112,7 +118,9 @@ class Surveyor:
         rows = {each: row for each, row in self._rows.items() if not each.run.startswith(BASE_PREFIX)}
         by_path = {(row["path"], row["stamp"]): each for each, row in rows.items()}
         unmoved = {by_path.get((each.path, each.stamp)) for each in found}
-        by_location = {(row["location"], row["stamp"]): each for each, row in rows.items() if each not in unmoved}
+        by_location = {
+            (row["location"], row["stamp"]): each for each, row in rows.items() if each not in unmoved
+        }
         copies = {
             (location, stamp): (run, step, digest)
             for run, step, location, stamp, digest, selection in self._snapshot.read("copies").iter_rows()
@@ -120,9 +128,13 @@ class Surveyor:
         }
         survey, new, lacking, again = self._survey, [], {}, []
         for each in found:
-            checkpoint = by_path.get((each.path, each.stamp)) or by_location.pop((each.location, each.stamp), None)
+            checkpoint = by_path.get((each.path, each.stamp)) or by_location.pop(
+                (each.location, each.stamp), None
+            )
             if checkpoint:
-                survey.known[checkpoint] = replace(survey.known[checkpoint], source=each.source, naming=self._naming)
+                survey.known[checkpoint] = replace(
+                    survey.known[checkpoint], source=each.source, naming=self._naming
+                )
                 survey.whereabouts[checkpoint] = each
                 if missing(self._selectors, survey.known[checkpoint].measured):
                     lacking[checkpoint] = each
@@ -153,7 +165,9 @@ class Surveyor:
             checkpoint = self._cache.open(found.source, self._naming)
         except CheckpointError as error:
             place = place_of(found.root, found.source, Stored())
-            self._survey.problems.append(Problem(found.path, place.run, place.step, None, error.cause, printable(error.detail)))
+            self._survey.problems.append(
+                Problem(found.path, place.run, place.step, None, error.cause, printable(error.detail))
+            )
             return None
         facts = checkpoint.facts
         place = place_of(found.root, found.source, Stored(facts.step, checkpoint.optimizer_step, facts.epoch))
@@ -165,9 +179,18 @@ class Surveyor:
         shapes, facts = checkpoint.shapes(), checkpoint.facts
         architecture = digests.of_shapes(shapes.items())
         self._survey.architectures.setdefault(architecture, shapes)
-        self._survey.aliases |= {later: shapes[kept] for later, kept in checkpoint.ties.items() if kept in shapes}
+        self._survey.aliases |= {
+            later: shapes[kept] for later, kept in checkpoint.ties.items() if kept in shapes
+        }
         return Header(
-            *(found.path, printable(found.root), found.location, found.stamp, checkpoint.layout, architecture),
+            *(
+                found.path,
+                printable(found.root),
+                found.location,
+                found.stamp,
+                checkpoint.layout,
+                architecture,
+            ),
             *(found.source.nbytes, checkpoint.optimizer_step, facts.lr, facts.loss, facts.config),
             *(checkpoint.left_out, checkpoint.ties, digests.sketch_basis(checkpoint)),
         )
@@ -175,15 +198,24 @@ class Surveyor:
     def _claim(self, opened: list[Opened]) -> None:
         """Give each new checkpoint its run and step. A numbered name goes before `last` or `best`."""
         survey, by_run = self._survey, defaultdict[tuple[str, str], list[Opened]](list)
-        for each in sorted(opened, key=lambda each: (not each.place.numbered, -each.header.bytes, each.found.path)):
+        for each in sorted(
+            opened, key=lambda each: (not each.place.numbered, -each.header.bytes, each.found.path)
+        ):
             by_run[printable(each.found.root), each.place.run].append(each)
         roots = {each: printable(found.root) for each, found in survey.whereabouts.items()}
         namer = RunNamer(self._rows, roots, list(by_run))
         stepped = {each.run for each in self._rows if each.step}
-        rewritten = {row["path"]: each for each, row in self._rows.items() if not each.run.startswith(BASE_PREFIX)}
+        rewritten = {
+            row["path"]: each for each, row in self._rows.items() if not each.run.startswith(BASE_PREFIX)
+        }
         for (root, natural), members in by_run.items():
             sample = {each.place.step: each.found.source for each in reversed(members)}
-            run = namer.name(root, natural, sample, lambda source: digests.of_checkpoint(self._cache.open(source, self._naming)))
+            run = namer.name(
+                root,
+                natural,
+                sample,
+                lambda source: digests.of_checkpoint(self._cache.open(source, self._naming)),
+            )
             has_steps = run in stepped or any(each.place.step is not None for each in members)
             for each in members:
                 if each.place.step is not None:
@@ -203,7 +235,15 @@ class Surveyor:
 
     def _add(self, checkpoint: CheckpointId, found: Found, header: Header) -> None:
         survey = self._survey
-        survey.known[checkpoint] = Known(checkpoint, found.stamp, header.architecture, header.bytes, frozenset(), found.source, self._naming)
+        survey.known[checkpoint] = Known(
+            checkpoint,
+            found.stamp,
+            header.architecture,
+            header.bytes,
+            frozenset(),
+            found.source,
+            self._naming,
+        )
         survey.headers[checkpoint], survey.whereabouts[checkpoint] = header, found
 
     def _add_base(self, found: Found) -> None:
@@ -213,7 +253,9 @@ class Surveyor:
             raise CkptdiffError(f"--base {found.path}: {error}") from error
         place = place_of(posixpath.dirname(found.source.folder), found.source, Stored())
         is_file = found.source.path != found.source.folder
-        base = CheckpointId(BASE_PREFIX + place.run + (f"/{place.stem}" if is_file or place.numbered else ""), 0)
+        base = CheckpointId(
+            BASE_PREFIX + place.run + (f"/{place.stem}" if is_file or place.numbered else ""), 0
+        )
         before = self._survey.known.get(base)
         self._add(base, found, header)
         if before and before.stamp == found.stamp:

@@ -28,7 +28,9 @@ class Devices:
             self._free.put(backend)
         self.count = self._free.qsize()
 
-    def measure(self, unit: Unit, indexes: IndexCache, threads: int | None, progress: Progress = lambda _: None) -> UnitResult:
+    def measure(
+        self, unit: Unit, indexes: IndexCache, threads: int | None, progress: Progress = lambda _: None
+    ) -> UnitResult:
         backend = self._free.get()
         try:
             return measure_unit(unit, backend, indexes, threads, progress)
@@ -39,6 +41,24 @@ class Devices:
             return measure_unit(unit, backend, indexes, threads, progress)
         finally:
             self._free.put(backend)
+
+
+class Interrupt:
+    """Stops units on other threads, at their next report of progress, once the block is left."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._stopped = progress, False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped = True
+
+    def advance(self, nbytes: int) -> None:
+        if self._stopped:
+            raise CkptdiffError("the scan was stopped")
+        self._progress(nbytes)
 
 
 _opening = threading.Lock()
@@ -57,29 +77,23 @@ def _devices(device: str) -> Devices:
 def measure_here(
     units: list[Unit], pool: Devices, indexes: IndexCache, threads: int | None, progress: Progress
 ) -> Iterator[tuple[Unit, UnitResult]]:
-    stopping = threading.Event()
-
-    def advance(nbytes: int) -> None:
-        if stopping.is_set():
-            raise CkptdiffError("the scan was stopped")
-        progress(nbytes)
+    interrupt = Interrupt(progress)
 
     def measure(unit: Unit) -> tuple[Unit, UnitResult]:
-        result = pool.measure(unit, indexes, threads, advance)
+        result = pool.measure(unit, indexes, threads, interrupt.advance)
         for delay in RETRY_DELAYS:
             if result.is_worth_retrying:
                 time.sleep(delay)
-                result = pool.measure(unit, indexes, threads, advance)
+                result = pool.measure(unit, indexes, threads, interrupt.advance)
         return unit, result
 
     if pool.count == 1:
         yield from map(measure, units)
         return
     waiting, running = iter(units), set[Future[tuple[Unit, UnitResult]]]()
-    with ThreadPoolExecutor(pool.count) as executor:
-        try:
-            while running := running | {executor.submit(measure, u) for u in islice(waiting, pool.count - len(running))}:
-                finished, running = wait(running, return_when=FIRST_COMPLETED)
-                yield from (future.result() for future in finished)
-        finally:
-            stopping.set()
+    with ThreadPoolExecutor(pool.count) as executor, interrupt:
+        while running := running | {
+            executor.submit(measure, u) for u in islice(waiting, pool.count - len(running))
+        }:
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in finished)

@@ -116,7 +116,9 @@ class Transaction(Snapshot):
     def _write(self, table: str, rows: pl.DataFrame) -> None:
         name, data = f"data/{table}-{uuid.uuid4().hex}.parquet", io.BytesIO()
         noise = table == "sketches"  # which does not compress
-        rows.write_parquet(data, compression="uncompressed" if noise else "lz4", row_group_size=128 if noise else ROW_GROUP)
+        rows.write_parquet(
+            data, compression="uncompressed" if noise else "lz4", row_group_size=128 if noise else ROW_GROUP
+        )
         self.written.append(name)
         self.volume.write(name, data.getvalue())
         self.manifest.tables.setdefault(table, []).append(name)
@@ -160,7 +162,9 @@ def commit(volume: Volume, change: Callable[[Transaction], None], grace: float =
             if not transaction.changed:
                 return
             expired = [name for name, since in manifest.retired.items() if time.time() - since >= grace]
-            manifest.retired = {name: since for name, since in manifest.retired.items() if name not in expired}
+            manifest.retired = {
+                name: since for name, since in manifest.retired.items() if name not in expired
+            }
             manifest.commits = [*manifest.commits[-15:], mine]
             if volume.swap_manifest(manifest.encoded(), token):
                 _discard(volume, expired)
@@ -195,7 +199,9 @@ def check_is_a_store_or_empty(volume: Volume) -> None:
     if read_manifest(volume)[1] is None:
         with explained(volume, "read"):
             names = [name for folder in ("", "data", "pending") for name in volume.listing(folder)]
-        if foreign := [n for n in names if not (n in OWN_NAMES or n.startswith(".") or OWN_FILE.fullmatch(n))]:
+        if foreign := [
+            n for n in names if not (n in OWN_NAMES or n.startswith(".") or OWN_FILE.fullmatch(n))
+        ]:
             raise CkptdiffError(
                 f"{volume.location} is no store, and holds other files, such as {foreign[0]}. "
                 "Give --store a new or empty folder."

@@ -20,9 +20,13 @@ def forget(volume: Volume, runs: Sequence[str]) -> None:
         known = {run for table in tables for run in store.read(table)["run"].drop_nulls().unique()}
         for run in runs:
             if run not in known:
-                raise CkptdiffError(f"the store has no run {run}. The nearest: {', '.join(nearest(run, sorted(known)))}.")
+                raise CkptdiffError(
+                    f"the store has no run {run}. The nearest: {', '.join(nearest(run, sorted(known)))}."
+                )
         for table, schema in SCHEMAS.items():
-            store.delete(table, *(pl.DataFrame({column: list(runs)}) for column in RUN_COLUMNS if column in schema))
+            store.delete(
+                table, *(pl.DataFrame({column: list(runs)}) for column in RUN_COLUMNS if column in schema)
+            )
 
     existing_manifest(volume)
     commit(volume, change)

@@ -8,9 +8,14 @@ from ckptdiff.store.schema import frame
 from ckptdiff.store.volumes import Volume
 
 
-def add_gradients(volume: Volume, run: str, step: int, n_samples: int, layers: Mapping[str, Mapping[str, float]]) -> None:
+def add_gradients(
+    volume: Volume, run: str, step: int, n_samples: int, layers: Mapping[str, Mapping[str, float]]
+) -> None:
     now = time.time_ns()
-    rows = [(run, step, name, n_samples, now, of["avg_per_sample_norm"], of["mean_grad_norm"]) for name, of in layers.items()]
+    rows = [
+        (run, step, name, n_samples, now, of["avg_per_sample_norm"], of["mean_grad_norm"])
+        for name, of in layers.items()
+    ]
     check_is_a_store_or_empty(volume)
     commit(volume, lambda store: store.append("gradients", frame("gradients", rows)))
 

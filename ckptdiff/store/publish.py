@@ -48,7 +48,9 @@ def publish(
     failed: set[CheckpointId],
 ) -> None:
     """`headers` are those of the job's own members. Rows that involve a `failed` member are left out."""
-    stored = {CheckpointId(row["run"], row["step"]): row for row in store.read("checkpoints").iter_rows(named=True)}
+    stored = {
+        CheckpointId(row["run"], row["step"]): row for row in store.read("checkpoints").iter_rows(named=True)
+    }
     own = {m.id for m in job.members if m.own and not job.spectra} - failed
     # Another scan may have replaced a checkpoint since this one read it, or an earlier job may have failed.
     sound = own | {m.id for m in job.members if m.id in stored and stored[m.id]["stamp"] == m.stamp} - failed
@@ -59,12 +61,18 @@ def publish(
 
     replaced = {each for each in own & stored.keys() if stored[each]["stamp"] != headers[each].stamp}
     # The same weights in a new file keep their pairs: the other side may be gone for good.
-    altered = {each for each in replaced if stored[each]["digest"] != headers[each].digest or not stored[each]["digest"]}
+    altered = {
+        each
+        for each in replaced
+        if stored[each]["digest"] != headers[each].digest or not stored[each]["digest"]
+    }
     topped_up = ids_frame((own & stored.keys()) - replaced)
     store.delete("tensors", ids_frame(replaced), _keys(frames["tensors"], topped_up, "role", "name"))
     store.delete("moments", ids_frame(replaced), _keys(frames["moments"], topped_up, "name"))
     store.delete("sketches", ids_frame(replaced), _keys(frames["sketches"], topped_up))
-    store.delete("spectra", ids_frame(altered), ids_frame(altered).rename({"run": "since_run", "step": "since_step"}))
+    store.delete(
+        "spectra", ids_frame(altered), ids_frame(altered).rename({"run": "since_run", "step": "since_step"})
+    )
 
     rows = []
     for each in sorted(own):
@@ -92,7 +100,9 @@ def _keys(rows: pl.DataFrame, among: pl.DataFrame, *further: str) -> pl.DataFram
     return keys.join(among, on=among.columns, how="semi") if len(among) else keys.clear()
 
 
-def _publish_pairs(store: Transaction, job: Job, diffs: pl.DataFrame, sound: pl.DataFrame, altered: pl.DataFrame) -> None:
+def _publish_pairs(
+    store: Transaction, job: Job, diffs: pl.DataFrame, sound: pl.DataFrame, altered: pl.DataFrame
+) -> None:
     known, new = store.read("pairs"), _only(pair_frame(job), sound)
     if len(known):
         outdated = pl.concat([
@@ -100,9 +110,13 @@ def _publish_pairs(store: Transaction, job: Job, diffs: pl.DataFrame, sound: pl.
             _out_of_order(known, store.read("checkpoints")),
         ])  # fmt: skip
         known = known.join(outdated, on=PAIR, how="anti")
-        store.delete("diffs", outdated, _keys(diffs, known.join(new, on=PAIR, how="semi").select(PAIR), "role", "name"))
+        store.delete(
+            "diffs", outdated, _keys(diffs, known.join(new, on=PAIR, how="semi").select(PAIR), "role", "name")
+        )
     marked = new.join(known, on=PAIR, how="left").with_columns(
-        measured=pl.concat_list(pl.col("measured").fill_null([]), pl.lit(list(job.selectors))).list.unique().list.sort()
+        measured=pl.concat_list(pl.col("measured").fill_null([]), pl.lit(list(job.selectors)))
+        .list.unique()
+        .list.sort()
     )
     store.replace("pairs", pl.concat([known.join(new, on=PAIR, how="anti"), marked]).sort(PAIR))
     store.append("diffs", diffs)
@@ -111,20 +125,33 @@ def _publish_pairs(store: Transaction, job: Job, diffs: pl.DataFrame, sound: pl.
 def _out_of_order(pairs: pl.DataFrame, checkpoints: pl.DataFrame) -> pl.DataFrame:
     """Pairs whose earlier side is no longer the previous or the first, since a checkpoint came in between."""
     order = checkpoints.sort(CHECKPOINT).select(
-        run_b="run", step_b="step", previous=pl.col("step").shift().over("run"), initial=pl.col("step").min().over("run")
+        run_b="run",
+        step_b="step",
+        previous=pl.col("step").shift().over("run"),
+        initial=pl.col("step").min().over("run"),
     )
-    stale = pl.any_horizontal((pl.col("kind") == kind) & (pl.col("step_a") != pl.col(kind)) for kind in ("previous", "initial"))
+    stale = pl.any_horizontal(
+        (pl.col("kind") == kind) & (pl.col("step_a") != pl.col(kind)) for kind in ("previous", "initial")
+    )
     return pairs.join(order, on=["run_b", "step_b"]).filter(stale).select(PAIR)
 
 
-def _publish_headers(store: Transaction, headers: dict[CheckpointId, Header], architectures: Mapping[str, Shapes]) -> None:
-    new = {header.architecture for header in headers.values()} - set(store.read("architectures")["architecture"])
+def _publish_headers(
+    store: Transaction, headers: dict[CheckpointId, Header], architectures: Mapping[str, Shapes]
+) -> None:
+    new = {header.architecture for header in headers.values()} - set(
+        store.read("architectures")["architecture"]
+    )
     shapes = [(key, name, list(shape)) for key in sorted(new) for name, shape in architectures[key].items()]
     store.append("architectures", frame("architectures", shapes))
 
     # A run's config is that of its latest checkpoint that has one.
     since = dict(store.read("configs").select(CHECKPOINT).unique().iter_rows())
-    latest = {each.run: each for each, header in headers.items() if header.config and each.step >= since.get(each.run, 0)}
+    latest = {
+        each.run: each
+        for each, header in headers.items()
+        if header.config and each.step >= since.get(each.run, 0)
+    }
     configs = [(*each, key, value) for each in latest.values() for key, value in headers[each].config.items()]
     store.upsert("configs", frame("configs", configs), ["run"])
 
@@ -143,7 +170,11 @@ def _publish_spectra(store: Transaction, job: Job, spectra: pl.DataFrame, sound:
     spectra = _only(spectra, ids_frame(done))
     store.delete("spectra", spectra.select(*CHECKPOINT, "name", "target"))
     store.append("spectra", spectra)
-    marks = [[spectra_mark(selector, references.get(each)) for selector in job.selectors] for each in sorted(done)]
+    marks = [
+        [spectra_mark(selector, references.get(each)) for selector in job.selectors] for each in sorted(done)
+    ]
     added = ids_frame(done).with_columns(added=pl.Series(marks, dtype=pl.List(pl.String)))
     rows = store.read("checkpoints").join(added, on=CHECKPOINT)
-    store.upsert("checkpoints", rows.with_columns(pl.col("measured").list.set_union("added").list.sort()), CHECKPOINT)
+    store.upsert(
+        "checkpoints", rows.with_columns(pl.col("measured").list.set_union("added").list.sort()), CHECKPOINT
+    )

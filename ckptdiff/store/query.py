@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 Row = dict[str, Any]
 
-UNKNOWN_NAME = re.compile(r"(?:with name|Referenced column|column named) \"?([^\s\"]+)\"?(?: does not exist| not found)?")
+UNKNOWN_NAME = re.compile(
+    r"(?:with name|Referenced column|column named) \"?([^\s\"]+)\"?(?: does not exist| not found)?"
+)
+# These have a row for each checkpoint at most. As tables, they spare each view above them their binding.
+SMALL_VIEWS = ("checkpoints", "runs", "counted", "finite_checkpoints")
 # A missing extension must be an error, not a download.
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}
 
@@ -31,7 +35,7 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._connection = connection
         self._created: set[str] = set()
-        self._kept: set[str] = set()
+        self._kept = set(SMALL_VIEWS)
 
     def keep(self, *names: str) -> None:
         """Compute each of these views once, when it is first needed, for the queries that follow."""
@@ -64,7 +68,11 @@ class Session:
             return pl.DataFrame(relation) if relation is not None else pl.DataFrame()
 
     def set_thresholds(self, thresholds: Mapping[str, float]) -> None:
-        known = re.findall(r"getvariable\('(\w+)'\)", views.definitions()["thresholds"].text) if thresholds else []
+        known = (
+            re.findall(r"getvariable\('(\w+)'\)", views.definitions()["thresholds"].text)
+            if thresholds
+            else []
+        )
         for name, value in thresholds.items():
             if name not in known:
                 raise CkptdiffError(f"there is no threshold {name}. The thresholds are: {', '.join(known)}.")
@@ -74,7 +82,9 @@ class Session:
 class Store:
     """A store of results. Each query sees the latest commit, and takes no lock."""
 
-    def __init__(self, location: str | os.PathLike[str] | None, thresholds: Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self, location: str | os.PathLike[str] | None, thresholds: Mapping[str, float] | None = None
+    ) -> None:
         self._volume, self._thresholds = store_volume(location), dict(thresholds or {})
         existing_manifest(self._volume)
 
@@ -87,7 +97,9 @@ class Store:
             return opened.frame(query, params)
 
 
-def open_store(store: str | os.PathLike[str] | None = None, *, thresholds: Mapping[str, float] | None = None) -> Store:
+def open_store(
+    store: str | os.PathLike[str] | None = None, *, thresholds: Mapping[str, float] | None = None
+) -> Store:
     """Open a store: by default `$CKPTDIFF_STORE`, or else `./ckptdiff-store`.
 
     `thresholds` override those of the findings, by the names of the `thresholds` view.
@@ -96,7 +108,9 @@ def open_store(store: str | os.PathLike[str] | None = None, *, thresholds: Mappi
 
 
 @contextmanager
-def session(location: str | os.PathLike[str] | None, thresholds: Mapping[str, float] | None = None) -> Iterator[Session]:
+def session(
+    location: str | os.PathLike[str] | None, thresholds: Mapping[str, float] | None = None
+) -> Iterator[Session]:
     volume = store_volume(location)
     tables = existing_manifest(volume).tables
     with duckdb.connect(config=SETTINGS) as connection:
@@ -122,4 +136,6 @@ def _explained() -> Iterator[None]:
         if unknown and isinstance(error, duckdb.CatalogException):
             public = [name for name, definition in views.definitions().items() if definition.is_public]
             message += f" The nearest views: {', '.join(nearest(unknown[1], public))}."
-        raise CkptdiffError(f"{message}\n`ckptdiff sql` with no query lists the views and their columns.") from error
+        raise CkptdiffError(
+            f"{message}\n`ckptdiff sql` with no query lists the views and their columns."
+        ) from error

@@ -47,9 +47,13 @@ class Definition:
         return " ".join(line[3:] for line in self._header() if not line.startswith("--   ")).strip()
 
     @property
+    def column_groups(self) -> list[tuple[str, str]]:
+        """The header's lines: the names of some columns, and what they mean."""
+        return [(line[1], line[2]) for line in map(COLUMN_LINE.fullmatch, self._header()) if line]
+
+    @property
     def columns(self) -> dict[str, str]:
-        found = filter(None, map(COLUMN_LINE.fullmatch, self._header()))
-        return {name.strip(): line[2] for line in found for name in line[1].split(",")}
+        return {name: meaning for names, meaning in self.column_groups for name in names.split(", ")}
 
     def _header(self) -> list[str]:
         return re.split(r"\n(?!--)", self.text, maxsplit=1)[0].splitlines()
@@ -59,7 +63,9 @@ class Definition:
 def definitions() -> dict[str, Definition]:
     folder = Path(importlib.import_module("ckptdiff.sql").__path__[0])
     paths = sorted(folder.rglob("*.sql"))
-    return {path.stem: Definition(path.stem, path.read_text("utf-8"), path.parent == folder) for path in paths}
+    return {
+        path.stem: Definition(path.stem, path.read_text("utf-8"), path.parent == folder) for path in paths
+    }
 
 
 @cache
@@ -87,7 +93,13 @@ def in_order(names: Iterable[str]) -> list[Definition]:
 def mentioned_in(query: str) -> list[str]:
     """Binding every view takes longer than most queries do, so only these are created."""
     words = set(WORD.findall(query.lower()))
-    asks_for_all = words & {"show", "information_schema", "duckdb_views", "duckdb_columns", "duckdb_functions"}
+    asks_for_all = words & {
+        "show",
+        "information_schema",
+        "duckdb_views",
+        "duckdb_columns",
+        "duckdb_functions",
+    }
     return [name for name in definitions() if asks_for_all or name in words]
 
 

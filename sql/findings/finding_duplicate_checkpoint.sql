@@ -16,7 +16,7 @@ select
     format(
         'The weights are bit-identical to those of step {}, in {} later checkpoint(s); the optimizer''s counter '
         || 'went from {} to {}, at learning rate {}. Check that training advanced, and that the save takes the live model.',
-        first_seen, n_copies, coalesce(original.optimizer_step::varchar, '?'), coalesce(later_counter::varchar, '?'), digits(original.lr)
+        original.step, n_copies, coalesce(original.optimizer_step::varchar, '?'), coalesce(later_counter::varchar, '?'), digits(original.lr)
     ) as message
 from repeated
 inner join finite_checkpoints as original on original.run = repeated.run and original.step = repeated.first_seen

@@ -18,7 +18,7 @@ seeds as (
 
 judged as (
     select
-        run, step, metric, value, others.n + 1 as n_runs, others.centre,
+        run, step, metric, value, others.n + 1 as n_runs, others.centre as centre,
         abs(value - centre) > outlier_deviations * 1.4826 * others.deviation
         and greatest(value / centre, centre / value)
         > if(metric = 'weight norm', outlier_weight_ratio, outlier_moment_ratio) as is_far

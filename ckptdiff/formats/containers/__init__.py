@@ -38,7 +38,8 @@ def load_json(reader: Reader, file: File) -> dict[str, Any]:
         content = json.loads(reader.read(file))
     except (ValueError, RecursionError) as error:
         raise CheckpointError(
-            "corrupt", f"{file.name} is not valid JSON. It may still be being written; the next scan will try again."
+            "corrupt",
+            f"{file.name} is not valid JSON. It may still be being written; the next scan will try again.",
         ) from error
     return content if isinstance(content, dict) else {}
 
@@ -49,7 +50,9 @@ def _diagnosis(file: File, head: bytes) -> CheckpointError:
             "empty", f"{file.name} is empty. It may still be being written; the next scan will try again."
         )
     if head.startswith(b"version https://git-lfs"):
-        return CheckpointError("lfs_pointer", f"{file.name} is a Git LFS pointer. Run `git lfs pull` to get the file.")
+        return CheckpointError(
+            "lfs_pointer", f"{file.name} is a Git LFS pointer. Run `git lfs pull` to get the file."
+        )
     if head.startswith(b"GGUF"):
         return unsupported("GGUF")
     for suffix, format_name in OTHER_FORMATS.items():
@@ -58,5 +61,6 @@ def _diagnosis(file: File, head: bytes) -> CheckpointError:
     if head.lstrip().startswith(b"<"):
         return CheckpointError("not_a_checkpoint", f"{file.name} is an HTML or XML page. Download it again.")
     return CheckpointError(
-        "not_a_checkpoint", f"{file.name} is neither a torch.save file nor safetensors. Move it away, or save it again."
+        "not_a_checkpoint",
+        f"{file.name} is neither a torch.save file nor safetensors. Move it away, or save it again.",
     )

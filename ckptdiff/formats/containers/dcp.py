@@ -28,7 +28,8 @@ class Chunk(Tensor):
             found = torch_zip.load(reader, *self.place)
             if not isinstance(found, Tensor) or (found.dtype, found.shape) != (self.dtype, self.shape):
                 raise CheckpointError(
-                    "corrupt", f"{self.place[0].name} does not hold what .metadata says. Copy the folder again."
+                    "corrupt",
+                    f"{self.place[0].name} does not hold what .metadata says. Copy the folder again.",
                 )
             self.opened = found
         self.opened.fill(reader, first, out)
@@ -54,7 +55,9 @@ def load(
             # Without collectives each rank lists only its own chunks.
             for key, item in fields["state_dict_metadata"].items():
                 for chunk in item.fields.get("chunks", ()):
-                    sizes.setdefault(key, {})[checked_shape(chunk.fields["offsets"])] = checked_shape(chunk.fields["sizes"])
+                    sizes.setdefault(key, {})[checked_shape(chunk.fields["offsets"])] = checked_shape(
+                        chunk.fields["sizes"]
+                    )
         for key, item in items.items():
             path = tuple(paths.get(key, (key,)))
             if len(path) > limits.DEPTH or not all(isinstance(part, str | int) for part in path):
@@ -64,15 +67,21 @@ def load(
             elif wanted(path):
                 _insert(tree, path, torch_zip.load(reader, *places[key][()]))
     except (AttributeError, KeyError, TypeError, ValueError, IndexError) as error:
-        raise CheckpointError("corrupt", "its .metadata is damaged. Copy or save the folder again.") from error
+        raise CheckpointError(
+            "corrupt", "its .metadata is damaged. Copy or save the folder again."
+        ) from error
     return tree
 
 
 def _place(info: dict[str, Any], shards: Mapping[str, File]) -> Place:
-    name, (offset, length) = str.__str__(info["relative_path"]), checked_shape([info["offset"], info["length"]])
+    name, (offset, length) = (
+        str.__str__(info["relative_path"]),
+        checked_shape([info["offset"], info["length"]]),
+    )
     if info.get("transform_descriptors") or name.endswith(".safetensors"):
         raise CheckpointError(
-            "unsupported_format", "its chunks are compressed or in safetensors. Save it with DCP's default writer."
+            "unsupported_format",
+            "its chunks are compressed or in safetensors. Save it with DCP's default writer.",
         )
     if name not in shards:
         raise CheckpointError("missing_shard", f"{name} is missing from the folder. Copy every rank's files.")

@@ -73,7 +73,15 @@ def load(
     machine = _Machine(data, builders, persistent)
     try:
         return machine.run(start)
-    except (IndexError, KeyError, TypeError, ValueError, AttributeError, OverflowError, struct.error) as error:
+    except (
+        IndexError,
+        KeyError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        struct.error,
+    ) as error:
         if machine.ran_out or isinstance(error, struct.error):
             raise CutShort("truncated", "its pickle is cut short. Copy or save it again.") from error
         raise CheckpointError("corrupt", "its pickle is damaged. Copy or save it again.") from error

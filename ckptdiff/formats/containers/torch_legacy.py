@@ -5,7 +5,13 @@ from typing import Any
 from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import limits
 from ckptdiff.formats.containers import pickles
-from ckptdiff.formats.containers.torch_objects import BUILDERS, ITEMSIZES, STORAGE_DTYPES, TypedStorage, checked_shape
+from ckptdiff.formats.containers.torch_objects import (
+    BUILDERS,
+    ITEMSIZES,
+    STORAGE_DTYPES,
+    TypedStorage,
+    checked_shape,
+)
 from ckptdiff.formats.files import File, Reader
 from ckptdiff.formats.tensors import Extent
 
@@ -50,7 +56,11 @@ def _parse(file: File, head: bytes) -> Any:
         value, at = pickles.load(head, BUILDERS, persistent, at)
         values.append(value)
     *_, saved, keys = values
-    if not isinstance(keys, list) or not all(type(key) is str for key in keys) or sorted(keys) != sorted(extents):
+    if (
+        not isinstance(keys, list)
+        or not all(type(key) is str for key in keys)
+        or sorted(keys) != sorted(extents)
+    ):
         raise CheckpointError("corrupt", "its list of storages is damaged. Copy or save it again.")
     for key in keys:
         extent, typed = extents[key]

@@ -21,18 +21,28 @@ SHARD = re.compile(r".+-\d{5}-of-\d{5,6}\.(safetensors|bin)")
 FURTHER_MODEL = re.compile(r"(?:pytorch_)?(model_\d+)\.(safetensors|bin)")  # as Accelerate numbers them
 OPTIMIZER = re.compile(r"optimizer(_\d+)?\.(pt|bin)")
 OTHER_FRAMEWORKS = ("tf_model.h5", "flax_model.msgpack", "model.onnx")
-RECORDS = ("config.json", "adapter_config.json", "trainer_state.json", "training_args.bin", "random_states_0.pkl")
+RECORDS = (
+    "config.json",
+    "adapter_config.json",
+    "trainer_state.json",
+    "training_args.bin",
+    "random_states_0.pkl",
+)
 
 
 def find(folder: Folder) -> list[Source]:
-    weights = [name for name in folder.files if name in SINGLE or INDEX.fullmatch(name) or SHARD.fullmatch(name)]
+    weights = [
+        name for name in folder.files if name in SINGLE or INDEX.fullmatch(name) or SHARD.fullmatch(name)
+    ]
     if not weights:
         return []
     accelerate = "random_states_0.pkl" in folder.files
     others = [
         name
         for name in folder.files
-        if name in RECORDS + OTHER_FRAMEWORKS or OPTIMIZER.fullmatch(name) or (accelerate and FURTHER_MODEL.fullmatch(name))
+        if name in RECORDS + OTHER_FRAMEWORKS
+        or OPTIMIZER.fullmatch(name)
+        or (accelerate and FURTHER_MODEL.fullmatch(name))
     ]
     if any(map(INDEX.fullmatch, weights)):  # an index may give its shards any names
         others += [name for name in folder.files if name.endswith(".safetensors")]
@@ -43,10 +53,11 @@ def read(reader: Reader, source: Source) -> Contents:
     files = source.named()
     unfinished = "training_args.bin" in files and "trainer_state.json" not in files
     if re.fullmatch(r"(tmp-)?checkpoint-\d+", folder := posixpath.basename(source.path)) and (
-        unfinished and any(map(OPTIMIZER.fullmatch, files)) or folder.startswith("tmp-")
+        (unfinished and any(map(OPTIMIZER.fullmatch, files))) or folder.startswith("tmp-")
     ):
         raise CheckpointError(
-            "unfinished", "trainer_state.json, which Trainer writes last, is not in place. The next scan will try again."
+            "unfinished",
+            "trainer_state.json, which Trainer writes last, is not in place. The next scan will try again.",
         )
     contents = _weights(reader, files)
     for name, file in files.items():
@@ -54,7 +65,9 @@ def read(reader: Reader, source: Source) -> Contents:
             add_companion(reader, contents, file)
         elif further := FURTHER_MODEL.fullmatch(name):
             other = contents_of(reader, containers.load(reader, file), NAME)
-            contents.tensors[WEIGHT] |= {f"{further[1]}.{key}": t for key, t in other.tensors.get(WEIGHT, {}).items()}
+            contents.tensors[WEIGHT] |= {
+                f"{further[1]}.{key}": t for key, t in other.tensors.get(WEIGHT, {}).items()
+            }
     contents.model_config = add_records(reader, contents.facts, files)
     if "adapter_config.json" in files:
         contents.lora = containers.load_json(reader, files["adapter_config.json"])
@@ -62,7 +75,11 @@ def read(reader: Reader, source: Source) -> Contents:
         # PEFT saves a set, in an order that changes from one process to the next.
         stable = {"target_modules": sorted(map(str, modules))} if isinstance(modules, list) else {}
         contents.facts.config |= flattened(contents.lora | stable, "adapter")
-    markers = {"trainer_state.json": "hf_trainer", "random_states_0.pkl": "accelerate", "adapter_config.json": "peft"}
+    markers = {
+        "trainer_state.json": "hf_trainer",
+        "random_states_0.pkl": "accelerate",
+        "adapter_config.json": "peft",
+    }
     contents.layout = next((layout for marker, layout in markers.items() if marker in files), NAME)
     return contents
 
@@ -73,13 +90,18 @@ def add_records(reader: Reader, facts: Facts, files: dict[str, File]) -> dict[st
     facts.config |= flattened(config, "model" if "model_type" in config else "")
     if "training_args.bin" in files:
         arguments = mapping(containers.load(reader, files["training_args.bin"]))
-        facts.config |= flattened({key: value for key, value in arguments.items() if key != "distributed_state"})
+        facts.config |= flattened(
+            {key: value for key, value in arguments.items() if key != "distributed_state"}
+        )
     if "trainer_state.json" in files:
         state = containers.load_json(reader, files["trainer_state.json"])
         facts.step = count(reader, state.get("global_step"))
         for entry in map(mapping, state.get("log_history") or ()):
             if entry.get("step") == facts.step and "loss" in entry:
-                facts.loss, facts.lr = number(reader, entry["loss"]), number(reader, entry.get("learning_rate"))
+                facts.loss, facts.lr = (
+                    number(reader, entry["loss"]),
+                    number(reader, entry.get("learning_rate")),
+                )
     return config
 
 
@@ -87,7 +109,9 @@ def _weights(reader: Reader, files: dict[str, File]) -> Contents:
     """Where a folder has the same weights in two formats, safetensors is read, as transformers does."""
     candidates = [name for name in SINGLE if name in files] + sorted(filter(INDEX.fullmatch, files))
     if not candidates:
-        raise CheckpointError("unfinished", "it has shards but no index.json yet. The next scan will try again.")
+        raise CheckpointError(
+            "unfinished", "it has shards but no index.json yet. The next scan will try again."
+        )
     chosen = min(candidates, key=lambda name: ".safetensors" not in name)
     if not INDEX.fullmatch(chosen):
         contents = contents_of(reader, containers.load(reader, files[chosen]), NAME)
@@ -97,12 +121,20 @@ def _weights(reader: Reader, files: dict[str, File]) -> Contents:
     shards: dict[str, dict[Any, Any]] = {}
     for shard in dict.fromkeys(map(str, places.values())):
         if "/" in shard or "\\" in shard:
-            raise CheckpointError("corrupt", f"{chosen} points outside its folder, at {shard[:200]}. Correct the index.")
+            raise CheckpointError(
+                "corrupt", f"{chosen} points outside its folder, at {shard[:200]}. Correct the index."
+            )
         if shard not in files:
-            raise CheckpointError("missing_shard", f"{shard[:200]}, which {chosen} lists, is missing. Copy every shard.")
+            raise CheckpointError(
+                "missing_shard", f"{shard[:200]}, which {chosen} lists, is missing. Copy every shard."
+            )
         shards[shard] = mapping(containers.load(reader, files[shard]))
     for name, shard in places.items():
         if name not in shards[str(shard)]:
-            raise CheckpointError("corrupt", f"{shard} lacks {name}, which {chosen} lists. Copy the folder again.")
-    weights = {key: tensor for shard in shards.values() for key, tensor in shard.items() if isinstance(key, str)}
+            raise CheckpointError(
+                "corrupt", f"{shard} lacks {name}, which {chosen} lists. Copy the folder again."
+            )
+    weights = {
+        key: tensor for shard in shards.values() for key, tensor in shard.items() if isinstance(key, str)
+    }
     return Contents(NAME, {WEIGHT: weights}, in_model_order=False)

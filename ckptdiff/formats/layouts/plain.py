@@ -56,7 +56,8 @@ def read(reader: Reader, source: Source) -> Contents:
         raise containers.unsupported("Orbax")
     if TEMPORARY.fullmatch(main.name):
         raise CheckpointError(
-            "unfinished", f"{main.name} is a temporary file. If no trainer is writing it, delete or rename it."
+            "unfinished",
+            f"{main.name} is a temporary file. If no trainer is writing it, delete or rename it.",
         )
     saved = containers.load(reader, main)
     if isinstance(saved, SortedTensors):

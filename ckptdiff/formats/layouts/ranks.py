@@ -22,13 +22,23 @@ WORLD = re.compile(r"world_size_(\d{1,6})")
 def find(folder: Folder) -> list[Source]:
     steps: dict[str, list[File]] = {}
     for name, file in sorted(folder.files.items()):
-        if RANK.search(name) and name.endswith((".pt", ".pth", ".bin", ".ckpt")) and not BYSTANDER.match(name):
-            steps.setdefault(FILLER.sub("", COMPANION.sub("", WORLD.sub("", RANK.sub("", name)))), []).append(file)
+        if (
+            RANK.search(name)
+            and name.endswith((".pt", ".pth", ".bin", ".ckpt"))
+            and not BYSTANDER.match(name)
+        ):
+            steps.setdefault(FILLER.sub("", COMPANION.sub("", WORLD.sub("", RANK.sub("", name)))), []).append(
+                file
+            )
     # `lora_rank8.pt` is no rank of anything: a set of ranks starts at 0, or says how many it has.
     sets = {
-        rest: files for rest, files in steps.items() if any(_rank(f) == 0 or WORLD.search(f.name) for f in files)
+        rest: files
+        for rest, files in steps.items()
+        if any(_rank(f) == 0 or WORLD.search(f.name) for f in files)
     }
-    return [Source(NAME, files[0].path if rest else folder.path, tuple(files)) for rest, files in sets.items()]
+    return [
+        Source(NAME, files[0].path if rest else folder.path, tuple(files)) for rest, files in sets.items()
+    ]
 
 
 def read(reader: Reader, source: Source) -> Contents:
@@ -54,7 +64,7 @@ def _merge(reader: Reader, pattern: str, files: list[File]) -> Contents:
     first = ranks[0]
     for name, tensor in first.tensors.get(WEIGHT, {}).items():
         last = ranks[-1].tensors[WEIGHT].get(name)
-        is_matrix = isinstance(tensor, Tensor) and len(tensor.shape) > 1 or "flat_param" in name
+        is_matrix = (isinstance(tensor, Tensor) and len(tensor.shape) > 1) or "flat_param" in name
         if is_matrix and not (isinstance(last, Tensor) and ties.equal(reader, tensor, last, most=1024)):
             raise CheckpointError(
                 "unsupported_format",

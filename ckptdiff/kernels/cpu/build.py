@@ -37,7 +37,10 @@ def host_level() -> str:
 
 def cache_file(level: str) -> Path:
     folder = Path(__file__).parent
-    sources = [*sorted(folder.glob("*.py")), *(folder.parent / f"{n}.py" for n in ("batch", "totals", "sketch"))]
+    sources = [
+        *sorted(folder.glob("*.py")),
+        *(folder.parent / f"{n}.py" for n in ("batch", "totals", "sketch")),
+    ]
     code = xxhash.xxh3_64_hexdigest(b"".join(map(Path.read_bytes, sources)) + llvmlite.__version__.encode())
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "ckptdiff")
     root = Path(os.environ.get("CKPTDIFF_CACHE_DIR") or default).expanduser()

@@ -1,0 +1,1 @@
+"""The page, style and script of the report."""

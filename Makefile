@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+SCRATCH ?= $(or $(TMPDIR),/tmp)/ckptdiff-bench
+
+.PHONY: install demo lint test test-all test-image fuzz bench docs lock
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	$(BIN)/python -c "from ckptdiff.kernels.cpu.build import load; load()"
+	touch $@
+
+demo: install
+	$(BIN)/ckptdiff demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+test: lint
+	tools/system-packages.sh chromium
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-all: test test-image
+	tools/s3-server.sh
+	$(BIN)/pytest -m slow
+
+test-image: install
+	tools/test-image.sh
+
+fuzz: install
+	$(BIN)/python -m pip install --quiet atheris
+	$(BIN)/python tests/fuzz.py -max_total_time=$(or $(SECONDS_TO_FUZZ),120)
+
+bench: install
+	$(BIN)/python -m benchmarks $(SCRATCH)
+
+docs: install
+	$(BIN)/python tools/write_views.py > docs/views.md
+
+lock:
+	$(BIN)/python -m pip freeze --exclude-editable --exclude atheris --exclude py-spy | sed 's/+cpu$$//' > requirements.lock

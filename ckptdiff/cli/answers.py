@@ -1,0 +1,173 @@
+"""`summary`, `check` and `cohorts`."""
+
+from itertools import groupby
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ckptdiff.cli import options as shared
+from ckptdiff.cli.config import Config
+from ckptdiff.cli.output import print_records, say, warn, width
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.report.text import counted, table, wrapped
+
+RUN_COLUMNS = (
+    "run",
+    "cohort",
+    "seed",
+    "n_checkpoints",
+    "first_step",
+    "last_step",
+    "loss",
+    "relation",
+    "evidence",
+)
+FINDING_COLUMNS = ("kind", "severity", "run", "step", "name", "message")
+COHORT_COLUMNS = (
+    *("cohort_a", "cohort_b", "step", "name", "metric", "n_a", "n_b"),
+    *("mean_a", "mean_b", "spread", "effect", "verdict", "is_estimate"),
+)
+COHORTS = """
+from cohort_diffs where metric = $metric and step = coalesce($step, step)
+qualify rank() over (partition by cohort_a, cohort_b order by least(n_a, n_b) desc, step desc) = 1
+order by cohort_a, cohort_b, name = '*' desc, abs(effect) desc nulls last, name"""
+
+
+def summary(
+    store: shared.Store = None,
+    set_: shared.Thresholds = None,
+    form: shared.Format = "table",
+    config: Config = None,
+) -> None:
+    """Say how the runs relate and what went wrong, on one screen.
+
+    \b
+    Example:
+      ckptdiff scan runs/ && ckptdiff summary
+    """
+    from ckptdiff.report.answers import answers_of
+    from ckptdiff.report.summary import summary_lines
+    from ckptdiff.store.query import session
+
+    with session(store, shared.thresholds_of(set_)) as opened:
+        answers = answers_of(opened)
+    if form == "table":
+        say(
+            summary_lines(answers, width()),
+            "red" if answers.count("error") else "yellow" if answers.count("warning") else "green",
+        )
+    else:
+        print_records(RUN_COLUMNS, answers.runs, form)
+
+
+def check(
+    fail_on: Annotated[
+        Literal["error", "warning", "note"],
+        typer.Option(case_sensitive=False, help="The mildest finding that fails."),
+    ] = "warning",
+    store: shared.Store = None,
+    set_: shared.Thresholds = None,
+    form: shared.Format = "table",
+    config: Config = None,
+) -> None:
+    """List every finding, and exit 1 on a warning or an error.
+
+    It finds NaN, duplicate checkpoints, optimizer state that was lost on a resume, update spikes, stuck
+    tensors, frozen tensors that moved, a dominating epsilon, and outlier runs.
+
+    \b
+    Example:
+      ckptdiff scan runs/ && ckptdiff check --set spike_factor=3
+    """
+    from ckptdiff.report.answers import FINDINGS, SEVERITIES, grouped
+    from ckptdiff.report.summary import finding_lines
+    from ckptdiff.store.query import session
+
+    with session(store, shared.thresholds_of(set_)) as opened:
+        findings = opened.rows(FINDINGS)
+        held = opened.rows(
+            "select count(*) as n, (select count(*) from problems) as problems from checkpoints"
+        )[0]
+    failing = [f for f in findings if SEVERITIES.index(f["severity"]) <= SEVERITIES.index(fail_on)]
+    if form == "table":
+        groups = grouped(findings)
+        found = [counted(n, s) for s in SEVERITIES if (n := sum(finding.severity == s for finding in groups))]
+        verdict = f"{'Failed' if failing else 'Passed'}: {', '.join(found) or 'no findings'} in {counted(held['n'], 'checkpoint')}."
+        say(
+            [verdict, *(line for finding in groups for line in finding_lines(finding, width()))],
+            "red" if failing else "green",
+        )
+    else:
+        print_records(FINDING_COLUMNS, findings, form)
+    if not held["n"]:
+        warn("The store has no checkpoints. Add some with `ckptdiff scan FOLDER`.")
+    if held["problems"]:
+        warn(
+            f"Not everything was measured: {counted(held['problems'], 'problem')}. See: ckptdiff sql 'from problems'"
+        )
+    raise typer.Exit(bool(failing))
+
+
+def cohorts(
+    metric: Annotated[
+        Literal["drift", "l2", "update_rms", "exp_avg_sq_mean"],
+        typer.Option(help="What to compare for each tensor."),
+    ] = "drift",
+    step: Annotated[
+        int | None, typer.Option(metavar="N", help="[default: the last step that most seeds saved]")
+    ] = None,
+    top: Annotated[int, typer.Option(metavar="K", min=1, help="How many tensors the table shows.")] = 12,
+    store: shared.Store = None,
+    set_: shared.Thresholds = None,
+    form: shared.Format = "table",
+    config: Config = None,
+) -> None:
+    """Show which layers differ between settings by more than seed noise.
+
+    A cohort is the runs that differ only in their seed. `ckptdiff label` changes them.
+
+    \b
+    Example:
+      ckptdiff scan sweep/ && ckptdiff cohorts
+    """
+    from ckptdiff.store.query import session
+
+    with session(store, shared.thresholds_of(set_)) as opened:
+        opened.keep("model_diffs", "model_norms", "moment_totals")
+        rows = opened.rows(COHORTS, {"metric": metric, "step": step})
+        names = [row["cohort"] for row in opened.rows("select distinct cohort from runs")]
+    if len(names) < 2:
+        raise CkptdiffError(
+            f"this needs two cohorts, and the store has {len(names)}. If the configs do not tell the settings "
+            "apart, use `ckptdiff label --cohort REGEX` or `ckptdiff label --labels FILE.csv`."
+        )
+    if not rows:
+        raise CkptdiffError(f"no two cohorts have {metric} at the same step. Try another --metric or --step.")
+    if form != "table":
+        print_records(COHORT_COLUMNS, rows, form)
+        return
+    for _, of_pair in groupby(rows, lambda row: (row["cohort_a"], row["cohort_b"])):
+        say(_cohort_lines(list(of_pair), top), "blue")
+
+
+def _cohort_lines(rows: list[dict[str, Any]], top: int) -> list[str]:
+    first, tensors = rows[0], [row for row in rows if row["name"] != "*"]
+    larger = [row for row in rows if row["verdict"] == "larger than seed noise"]
+    verdict = f"{sum(row['name'] != '*' for row in larger)} of {len(tensors)} tensors differ by more than seed noise"
+    if first["verdict"] == "too few seeds":
+        verdict = "There are too few seeds to tell a difference from noise"
+    sides = f"A is {first['cohort_a']} ({counted(first['n_a'], 'seed')}), B is {first['cohort_b']} ({counted(first['n_b'], 'seed')})."
+    lines = wrapped(f"{verdict}: {first['metric']} at step {first['step']}.", width())
+    lines += wrapped(f"{sides} The effect is B - A, in seed spreads.", width(), hanging="")
+    shown = [
+        [
+            r["name"].replace("*", "whole model"),
+            r["mean_a"],
+            r["mean_b"],
+            r["effect"],
+            "yes" if r in larger else "no",
+        ]
+        for r in rows[:top]
+    ]
+    lines += table(["name", "A", "B", "effect", "differs"], shown, digits=3)
+    return lines + [f"and {len(rows) - top} more: use --top, or --format csv."] * (len(rows) > top)

@@ -1,0 +1,40 @@
+"""`demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ckptdiff.cli.answers import summary
+from ckptdiff.cli.output import say, warn
+from ckptdiff.cli.publish import report
+from ckptdiff.cli.query import sql
+from ckptdiff.cli.scan import conclude, flows
+
+QUERY = """select name, n_runs, round(mean, 3) as drift, round(std, 3) as std from seed_spread
+  where metric = 'drift' and step = 240 order by mean desc limit 4"""
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it all.")] = Path(
+        "ckptdiff-demo"
+    ),
+) -> None:
+    """Train a small study, run the flow on it, and show the answers.
+
+    \b
+    Example:
+      ckptdiff demo
+    """
+    from ckptdiff.demo.study import train_study
+    from ckptdiff.pipeline.options import ScanOptions
+
+    store = str(folder / "store")
+    train_study(folder / "runs", warn)
+    conclude(flows().run_once(ScanOptions([folder / "runs"], store), dask=None, strict=False), strict=False)
+    say(["", f"$ ckptdiff summary --store {store}"])
+    summary(store=store)
+    say(["", f'$ ckptdiff sql --store {store} "', f'  {QUERY}"'])
+    sql(QUERY, store=store)
+    say([""])
+    report(out=folder / "report.html", store=store)

@@ -1,0 +1,98 @@
+"""`grads` and `run`: the commands of the gradient probes."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ckptdiff.cli import options as shared
+from ckptdiff.cli.config import Config
+from ckptdiff.cli.output import print_rows, say
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.report.text import safe, table
+
+
+def grads(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON from per_sample_gradients, or a store.")],
+    ratio: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="A B", help="Also divide layer A's mean_grad_norm by layer B's."),
+    ] = None,
+    form: shared.Format = "table",
+    config: Config = None,
+) -> None:
+    """Show per-sample gradients: layers against models.
+
+    \b
+    Example:
+      ckptdiff grads grads.json --ratio 'proj.weight[:, 36:]' 'proj.weight[:, :36]'
+    """
+    from ckptdiff.report.gradient_table import MEASURES, ratio_of, read_results, value_of
+
+    results = read_results(file)
+    layers = list(
+        {layer.replace(" ", ""): layer for of_model in results.values() for layer in of_model}.values()
+    )
+    ratios = {model: ratio_of(results, model, *ratio) for model in results} if ratio else {}
+    if form != "table":
+        rows = [
+            (
+                model,
+                layer,
+                *(value_of(results, model, layer, measure) for measure in MEASURES),
+                *[ratios.get(model)] * bool(ratio),
+            )
+            for model in results
+            for layer in layers
+        ]
+        print_rows(("model", "layer", *MEASURES, *["ratio"] * bool(ratio)), rows, form)
+        return
+    for measure in MEASURES:
+        values = [
+            [layer, *(value_of(results, model, layer, measure) for model in results)] for layer in layers
+        ]
+        say([*table([measure, *results], values), ""])
+    if ratio:
+        say(
+            [
+                safe(f"mean_grad_norm of {ratio[0]} over {ratio[1]}"),
+                *table(["model", "ratio"], list(ratios.items())),
+            ]
+        )
+
+
+def run(
+    command: Annotated[
+        list[str],
+        typer.Argument(metavar="SCRIPT [ARGS...]", help="A training script, and its own arguments."),
+    ],
+    every: Annotated[int, typer.Option(metavar="N", min=1, help="Record every Nth optimizer step.")] = 1,
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="RUN", help="The run's name, as a scan gives it. [default: the script's name]"),
+    ] = None,
+    store: shared.Store = None,
+    config: Config = None,
+) -> None:
+    """Run a training script unchanged, and record its gradient norm.
+
+    \b
+    Examples:
+      ckptdiff run --every 10 --name seed1 train.py --seed 1
+      torchrun --nproc-per-node 8 -m ckptdiff run --name seed1 train.py
+    """
+    script = Path(command[0])
+    if not script.is_file():
+        raise CkptdiffError(f"{script} is no file. Name the script itself, without `python`.")
+    location = store or os.environ.get("CKPTDIFF_STORE") or "ckptdiff-store"
+    location = location if "://" in location else str(Path(location).expanduser().absolute())
+    launcher = (
+        Path(__file__).parents[1] / "probes" / "launch.py"
+    )  # by path: importing the package would import torch
+    # A new interpreter in this process: the script gets its own modules, signals and exit status.
+    os.execv(
+        sys.executable,
+        [sys.executable, "-P", str(launcher), location, name or script.stem, str(every), *command],
+    )

@@ -1,0 +1,64 @@
+"""The answers on one screen."""
+
+from ckptdiff.report.answers import Answers, Finding, spread_sentences
+from ckptdiff.report.text import counted, safe, table, wrapped
+
+MOST_RUNS = 12
+MOST_FINDINGS = 3
+MOST_COHORTS = 2
+MOST_EVIDENCE = 3
+
+
+def finding_lines(finding: Finding, width: int, with_message: bool = True) -> list[str]:
+    heading = wrapped(f"{finding.severity}: {finding.kind} in {finding.where}", width)
+    return heading + (wrapped(finding.message, width, "  ", "") if with_message else [])
+
+
+def summary_lines(answers: Answers, width: int = 80) -> list[str]:
+    lines = wrapped(answers.verdict, width, hanging="")
+    crowded = len(answers.runs) > MOST_RUNS // 2
+    for index, finding in enumerate(answers.findings[:MOST_FINDINGS]):
+        lines += finding_lines(finding, width, with_message=index == 0 or not crowded)
+    if hidden := len(answers.findings[MOST_FINDINGS:]):
+        lines.append(f"and {counted(hidden, 'more finding')}: `ckptdiff check` lists them all.")
+    if answers.runs:
+        lines += ["", *_run_lines(answers, width), ""]
+        sentences = spread_sentences(answers)
+        notes = [*sentences[:MOST_COHORTS], *answers.gaps(), answers.optimizer()]
+        if len({run["cohort"] for run in answers.runs}) > 1 and len(sentences) > 1:
+            notes.append(f"`ckptdiff cohorts` sets the {len(sentences)} cohorts side by side.")
+        lines += [line for note in notes for line in wrapped(note, width)]
+    if answers.problems:
+        causes = ", ".join(dict.fromkeys(problem["cause"] for problem in answers.problems))
+        lines += wrapped(f"Problems: {causes}. See: ckptdiff sql 'from problems'", width)
+    return lines
+
+
+def _run_lines(answers: Answers, width: int) -> list[str]:
+    runs = answers.runs
+    if len(runs) > MOST_RUNS:  # those that are related to another first
+        related = [run for run in runs if run["relation"] not in ("", "independent")]
+        runs = [run for run in runs if run in (related or runs)[: MOST_RUNS // 2]]
+    has_loss = any(run["loss"] is not None for run in runs)
+    columns = ["run", "steps", *["loss"] * has_loss, "relation"]
+    rows, explained = [], 0
+    for run in runs:
+        steps = (
+            f"{run['first_step']}-{run['last_step']}" if run["n_checkpoints"] > 1 else str(run["last_step"])
+        )
+        rows.append([run["run"], steps, *[run["loss"]] * has_loss, run["relation"]])
+    header, *body = table(columns, rows, digits=4)
+    lines = [header]
+    for run, line in zip(runs, body, strict=True):
+        start = len(header) - len("relation")
+        lines += (
+            [line] if len(line) <= width else [line[:start].rstrip(), *wrapped(line[start:], width, "    ")]
+        )
+        if run["evidence"] and (explained := explained + 1) <= MOST_EVIDENCE:
+            lines += wrapped(run["evidence"], width, "    ")
+    if len(runs) < len(answers.runs):
+        tally = ", ".join(f"{n:,} {safe(kind)}" for kind, n in answers.relations.items())
+        lines += wrapped(
+            f"and {counted(len(answers.runs) - len(runs), 'more run')}. Pairs of runs: {tally}.", width
+        )
+    return lines

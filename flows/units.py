@@ -1,0 +1,100 @@
+"""A Prefect task for each unit of work, in this process or on a Dask cluster."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.futures import as_completed
+from prefect.runtime import task_run
+from prefect.task_runners import ThreadPoolTaskRunner
+from prefect.utilities.annotations import quote
+
+from ckptdiff.errors import CkptdiffError, require
+from ckptdiff.measure.opening import IndexCache
+from ckptdiff.pipeline.options import ScanOptions
+from ckptdiff.pipeline.progress import Meter
+from ckptdiff.pipeline.session import ScanSession
+from ckptdiff.pipeline.workers import RETRY_DELAYS, Interrupt, devices
+from ckptdiff.records import Unit, UnitResult
+
+_worker_indexes = IndexCache()
+
+
+class TransientReadError(OSError):
+    """Storage failed in a way that may pass."""
+
+
+def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
+    return isinstance(state.data, OSError)
+
+
+# The store is the cache, and rows go there and not to Prefect's result storage.
+@task(
+    name="measure-unit",
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=len(RETRY_DELAYS),
+    retry_delay_seconds=list(RETRY_DELAYS),
+    retry_condition_fn=_is_transient,
+)
+def measure(unit: Any, device: str, threads: int | None, local: Any = None) -> UnitResult:
+    """`local` is the scan's own index cache and progress, which cannot travel to a worker."""
+    indexes, progress = local or (_worker_indexes, lambda _: None)
+    result = devices(device).measure(unit, indexes, threads, progress)
+    # After the last try, the checkpoints that could be read keep their rows.
+    if result.is_worth_retrying and task_run.run_count <= len(RETRY_DELAYS):
+        raise TransientReadError(next(iter(result.failures.values()))[1])
+    return result
+
+
+def measure_all(session: ScanSession, options: ScanOptions, dask: str | None, meter: Meter) -> None:
+    waiting = list(session.collector.units())[::-1]
+    if not waiting:
+        return
+    meter.expect(sum(unit.nbytes for unit in waiting))
+    interrupt = Interrupt(meter.advance)
+    local = None if dask else quote((session.cache, interrupt.advance))
+    running: dict[Any, Unit] = {}
+    with _runner(dask, options.device) as (runner, slots), interrupt:
+        while waiting or running:
+            while waiting and len(running) < slots:
+                unit = waiting.pop()
+                arguments = {
+                    "unit": quote(unit),
+                    "device": options.device,
+                    "threads": options.threads,
+                    "local": local,
+                }
+                running[runner.submit(measure, arguments)] = unit
+            future = next(as_completed(list(running)))
+            unit = running.pop(future)
+            try:
+                result = future.result()
+            except Exception as error:  # noqa: BLE001 - a unit's failure becomes rows in `problems`
+                session.collector.lose(unit, f"{type(error).__name__}: {error}")
+            else:
+                session.collector.accept(unit, result)
+                meter.advance(result.bytes_read if dask else 0)
+
+
+@contextmanager
+def _runner(dask: str | None, device: str) -> Iterator[tuple[Any, int]]:
+    """A task runner, and how many units to keep submitted."""
+    if dask is None:
+        count = devices(device).count
+        with ThreadPoolTaskRunner[Any](max_workers=count) as threads:
+            yield threads, count
+        return
+    runner = require("prefect_dask", "dask").DaskTaskRunner(address=dask, client_kwargs={"timeout": 10})
+    with ExitStack() as stack:
+        try:
+            workers = stack.enter_context(runner).client.scheduler_info(n_workers=-1)["workers"].values()
+        except (OSError, ValueError) as error:
+            raise CkptdiffError(
+                f"--dask {dask}: no scheduler answers there. Start one with `dask scheduler`."
+            ) from error
+        if device != "cpu" and any("GPU" in worker["resources"] for worker in workers):
+            stack.enter_context(require("dask", "dask").annotate(resources={"GPU": 1}))
+        yield runner, max(16, 2 * len(workers))
