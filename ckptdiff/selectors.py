@@ -46,11 +46,7 @@ class Selector:
                 "with whole numbers and a positive step."
             )
         return [
-            None
-            if axis[5]
-            else int(axis[1])
-            if axis[1]
-            else slice(*(n and int(n) for n in axis.groups()[1:4]))
+            None if axis[5] else int(axis[1]) if axis[1] else slice(*(n and int(n) for n in axis.groups()[1:4]))
             for axis in found
         ]
 
@@ -63,9 +59,7 @@ class Selector:
         gap = indices.index(None) if None in indices else len(indices)
         indices[gap : gap + 1] = [slice(None)] * spare
         try:
-            taken = [
-                range(size)[index] for size, index in zip(shape, indices, strict=True) if index is not None
-            ]
+            taken = [range(size)[index] for size, index in zip(shape, indices, strict=True) if index is not None]
         except IndexError:
             return None
         return None if self.suffix and range(0) in taken else taken

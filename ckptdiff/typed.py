@@ -17,7 +17,5 @@ def read_typed(path: str | os.PathLike[str], flag: str) -> str:
     except UnicodeError as error:
         raise CkptdiffError(f"{flag} {path}: the file is not UTF-8 text. Save it as UTF-8.") from error
     if len(text) > MOST_BYTES:
-        raise CkptdiffError(
-            f"{flag} {path}: the file is over {MOST_BYTES:,} characters. Is it the right one?"
-        )
+        raise CkptdiffError(f"{flag} {path}: the file is over {MOST_BYTES:,} characters. Is it the right one?")
     return text

@@ -71,14 +71,10 @@ def _parameters(options: ScanOptions, dask: str | None, strict: bool) -> dict[st
         require("prefect_dask", "dask")
     elif options.device.startswith("cuda"):
         devices(options.device)
-    given = {
-        name: list(value) if isinstance(value, tuple) else value for name, value in asdict(options).items()
-    }
+    given = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(options).items()}
     paths = {name: absolute(os.fspath(given[name])) for name in PATHS if given[name] is not None}
     return (
-        given
-        | paths
-        | {"roots": roots, "store": store_volume(options.store).location, "dask": dask, "strict": strict}
+        given | paths | {"roots": roots, "store": store_volume(options.store).location, "dask": dask, "strict": strict}
     )
 
 

@@ -1,7 +1,7 @@
 """The command line: a thin skin. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import gc
 import logging
-import os
 import signal
 import sys
 from types import FrameType
@@ -16,16 +16,19 @@ __all__ = ["main"]
 def main() -> None:
     logging.getLogger("ckptdiff").addHandler(MessageHandler())
     logging.getLogger("ckptdiff").propagate = False
-    signal.signal(signal.SIGTERM, _stop)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    # Imports and indexes make many objects and few cycles. Collecting less often, and not at exit, is quicker.
+    gc.set_threshold(200_000, 20, 50)
     try:
         app(prog_name="ckptdiff")
     except CkptdiffError as error:
         warn(f"ckptdiff: {error}")
         sys.exit(2)
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        gc.freeze()
 
 
 def _stop(number: int, _: FrameType | None) -> None:
-    """Unwind as Ctrl-C does, so that half-written files are removed."""
+    """Unwind, so that half-written files are removed, and exit with the shell's status for the signal."""
     sys.exit(128 + number)

@@ -1,12 +1,12 @@
 """`summary`, `check` and `cohorts`."""
 
+import sys
 from itertools import groupby
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import typer
+import click
 
 from ckptdiff.cli import options as shared
-from ckptdiff.cli.config import Config
 from ckptdiff.cli.output import print_records, say, warn, width
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.report.text import counted, table, wrapped
@@ -33,12 +33,9 @@ qualify rank() over (partition by cohort_a, cohort_b order by least(n_a, n_b) de
 order by cohort_a, cohort_b, name = '*' desc, abs(effect) desc nulls last, name"""
 
 
-def summary(
-    store: shared.Store = None,
-    set_: shared.Thresholds = None,
-    form: shared.Format = "table",
-    config: Config = None,
-) -> None:
+@click.command()
+@shared.together(shared.store, shared.thresholds, shared.form)
+def summary(store: str | None, thresholds: dict[str, float], form: str) -> None:
     """Say how the runs relate and what went wrong, on one screen.
 
     \b
@@ -49,7 +46,7 @@ def summary(
     from ckptdiff.report.summary import summary_lines
     from ckptdiff.store.query import session
 
-    with session(store, shared.thresholds_of(set_)) as opened:
+    with session(store, thresholds) as opened:
         answers = answers_of(opened)
     if form == "table":
         say(
@@ -60,16 +57,15 @@ def summary(
         print_records(RUN_COLUMNS, answers.runs, form)
 
 
-def check(
-    fail_on: Annotated[
-        Literal["error", "warning", "note"],
-        typer.Option(case_sensitive=False, help="The mildest finding that fails."),
-    ] = "warning",
-    store: shared.Store = None,
-    set_: shared.Thresholds = None,
-    form: shared.Format = "table",
-    config: Config = None,
-) -> None:
+@click.command()
+@click.option(
+    "--fail-on",
+    type=shared.choice("error", "warning", "note"),
+    default="warning",
+    help="The mildest finding that fails. [default: warning]",
+)
+@shared.together(shared.store, shared.thresholds, shared.form)
+def check(fail_on: str, store: str | None, thresholds: dict[str, float], form: str) -> None:
     """List every finding, and exit 1 on a warning or an error.
 
     It finds NaN, duplicate checkpoints, optimizer state that was lost on a resume, update spikes, stuck
@@ -83,11 +79,9 @@ def check(
     from ckptdiff.report.summary import finding_lines
     from ckptdiff.store.query import session
 
-    with session(store, shared.thresholds_of(set_)) as opened:
+    with session(store, thresholds) as opened:
         findings = opened.rows(FINDINGS)
-        held = opened.rows(
-            "select count(*) as n, (select count(*) from problems) as problems from checkpoints"
-        )[0]
+        held = opened.rows("select count(*) as n, (select count(*) from problems) as problems from checkpoints")[0]
     failing = [f for f in findings if SEVERITIES.index(f["severity"]) <= SEVERITIES.index(fail_on)]
     if form == "table":
         groups = grouped(findings)
@@ -102,27 +96,24 @@ def check(
     if not held["n"]:
         warn("The store has no checkpoints. Add some with `ckptdiff scan FOLDER`.")
     if held["problems"]:
-        warn(
-            f"Not everything was measured: {counted(held['problems'], 'problem')}. See: ckptdiff sql 'from problems'"
-        )
-    raise typer.Exit(bool(failing))
+        warn(f"Not everything was measured: {counted(held['problems'], 'problem')}. See: ckptdiff sql 'from problems'")
+    sys.exit(bool(failing))
 
 
+@click.command()
+@click.option(
+    "--metric",
+    type=shared.choice("drift", "l2", "update_rms", "exp_avg_sq_mean"),
+    default="drift",
+    help="What to compare for each tensor. [default: drift]",
+)
+@click.option("--step", metavar="N", type=int, help="When. [default: the last step that most seeds saved]")
+@click.option("--top", metavar="K", type=click.IntRange(1), default=12, help="How many tensors the table shows.")
+@shared.together(shared.store, shared.thresholds, shared.form)
 def cohorts(
-    metric: Annotated[
-        Literal["drift", "l2", "update_rms", "exp_avg_sq_mean"],
-        typer.Option(help="What to compare for each tensor."),
-    ] = "drift",
-    step: Annotated[
-        int | None, typer.Option(metavar="N", help="[default: the last step that most seeds saved]")
-    ] = None,
-    top: Annotated[int, typer.Option(metavar="K", min=1, help="How many tensors the table shows.")] = 12,
-    store: shared.Store = None,
-    set_: shared.Thresholds = None,
-    form: shared.Format = "table",
-    config: Config = None,
+    metric: str, step: int | None, top: int, store: str | None, thresholds: dict[str, float], form: str
 ) -> None:
-    """Show which layers differ between settings by more than seed noise.
+    """Show which layers differ by more than seed noise.
 
     A cohort is the runs that differ only in their seed. `ckptdiff label` changes them.
 
@@ -132,7 +123,7 @@ def cohorts(
     """
     from ckptdiff.store.query import session
 
-    with session(store, shared.thresholds_of(set_)) as opened:
+    with session(store, thresholds) as opened:
         opened.keep("model_diffs", "model_norms", "moment_totals")
         rows = opened.rows(COHORTS, {"metric": metric, "step": step})
         names = [row["cohort"] for row in opened.rows("select distinct cohort from runs")]

@@ -1,37 +1,20 @@
 """The commands, in the order in which `--help` lists them."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from ckptdiff.cli import answers, compare, demo, gradients, labels, publish, query, scan
-from ckptdiff.cli.config import Config
-
-SETTINGS = {"help_option_names": ["-h", "--help"]}
-
-app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=SETTINGS
-)
-flow = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Scan as a Prefect flow, once or on a schedule."
-)
+from ckptdiff.cli.config import config_option
+from ckptdiff.cli.options import choice
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"ckptdiff {version('ckptdiff')}")
-        raise typer.Exit
+class InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-@app.callback()
-def _(
-    config: Config = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(cls=InOrder, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ckptdiff", message="%(prog)s %(version)s")
+def app() -> None:
     """Compare training checkpoints across runs and seeds.
 
     \b
@@ -41,12 +24,36 @@ def _(
     """
 
 
+@click.group()
+def flow() -> None:
+    """Scan as a Prefect flow, once or on a schedule.
+
+    \b
+    Example:
+      ckptdiff flow serve runs/ --cron '0 3 * * *'
+    """
+
+
+@click.command()
+@click.argument("shell", type=choice("bash", "zsh", "fish"))
+def completion(shell: str) -> None:
+    """Print the script that completes commands in a shell.
+
+    \b
+    Example:
+      eval "$(ckptdiff completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(app, {}, "ckptdiff", "_CKPTDIFF_COMPLETE", f"{shell}_source")
+
+
+for command in (scan.flow_run, scan.flow_serve):
+    flow.add_command(config_option(command))
 for command in (
     *(scan.scan, answers.summary, answers.check, answers.cohorts, compare.diff, compare.inspect, query.sql),
-    *(publish.report, publish.plot, publish.export, labels.label, labels.forget, gradients.grads, demo.demo),
+    *(publish.report, publish.plot, publish.export, labels.label, labels.forget, flow),
+    *(gradients.run, gradients.grads, demo.demo),
 ):
-    app.command()(command)
-app.command(context_settings={"allow_interspersed_args": False})(gradients.run)
-flow.command("run")(scan.flow_run)
-flow.command("serve")(scan.flow_serve)
-app.add_typer(flow, name="flow")
+    app.add_command(config_option(command))
+config_option(app).add_command(completion)

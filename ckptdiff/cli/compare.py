@@ -1,11 +1,12 @@
 """`diff` and `inspect`, which need no store."""
 
-from typing import TYPE_CHECKING, Annotated
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from ckptdiff.cli import options as shared
-from ckptdiff.cli.config import Config
 from ckptdiff.cli.output import print_records, print_rows, say, warn, width
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.report.text import counted, table, wrapped
@@ -17,25 +18,30 @@ ROW_COLUMNS = ("name", "index", "token", "l2", "rel_l2", "n_changed", "n_rows", 
 TENSOR_COLUMNS = ("role", "name", "shape", "dtype", "numel", "is_buffer", "named_by", "layout", "step")
 
 
+@click.command()
+@click.argument("a", type=shared.PATH)
+@click.argument("b", type=shared.PATH)
+@shared.selection
+@click.option("--rows", metavar="SEL", help="List the rows of this matrix that moved most.")
+@click.option("--axis", metavar="N", default=0, help="With --rows: 0 for rows, 1 for columns.")
+@click.option(
+    "--top", metavar="K", type=click.IntRange(1), default=10, help="How many tensors or rows the table shows."
+)
+@shared.together(shared.naming, shared.hardware, shared.form)
 def diff(
-    a: Annotated[str, typer.Argument(metavar="A", help="A checkpoint's file or folder.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="Another, in any format.")],
-    only: shared.Only = None,
-    slices: shared.Slices = None,
-    frozen: shared.Frozen = None,
-    rows: Annotated[
-        str | None, typer.Option(metavar="SEL", help="List the rows of this matrix that moved most.")
-    ] = None,
-    axis: Annotated[int, typer.Option(metavar="N", help="With --rows: 0 for rows, 1 for columns.")] = 0,
-    top: Annotated[
-        int, typer.Option(metavar="K", min=1, help="How many tensors or rows the table shows.")
-    ] = 10,
-    rename: shared.Rename = None,
-    param_names: shared.ParamNames = None,
-    device: shared.Device = "auto",
-    threads: shared.Threads = None,
-    form: shared.Format = "table",
-    config: Config = None,
+    a: str,
+    b: str,
+    only: Sequence[str],
+    slices: Sequence[str],
+    frozen: Sequence[str],
+    rows: str | None,
+    axis: int,
+    top: int,
+    rename: Sequence[str],
+    param_names: str | None,
+    device: str,
+    threads: int | None,
+    form: str,
 ) -> None:
     """Compare two checkpoints, and exit 1 if they differ.
 
@@ -48,13 +54,11 @@ def diff(
     from ckptdiff.pipeline.options import naming_of
     from ckptdiff.report.checkpoint_text import diff_lines, differs, frozen_lines
 
-    sides = open_sides(a, b, naming_of(rename or (), param_names))
+    sides = open_sides(a, b, naming_of(rename, param_names))
     if rows is not None:
-        raise typer.Exit(_print_moved_rows(sides, rows, axis, top, form))
-    found = compare(sides, only or (), [*(slices or ()), *(frozen or ())], device, threads)
-    promises = [
-        line for text in frozen or () for line in frozen_lines(text, frozen_rows(found, text), width())
-    ]
+        sys.exit(_print_moved_rows(sides, rows, axis, top, form))
+    found = compare(sides, only, [*(slices), *(frozen)], device, threads)
+    promises = [line for text in frozen for line in frozen_lines(text, frozen_rows(found, text), width())]
     if form == "table":
         verdict, *details = diff_lines(found, top, width())
         blank = details.index("") if "" in details else len(details)
@@ -63,7 +67,7 @@ def diff(
         print_records(COLUMNS, found, form)
         for line in promises:
             warn(line)
-    raise typer.Exit(differs(found))
+    sys.exit(differs(found))
 
 
 def _print_moved_rows(sides: "Sides", selector: str, axis: int, top: int, form: str) -> bool:
@@ -76,9 +80,7 @@ def _print_moved_rows(sides: "Sides", selector: str, axis: int, top: int, form: 
         if form != "table":
             warn(verdict)
             continue
-        columns = [
-            c for c in ROW_COLUMNS[1:6] if c != "token" or any(row[c] is not None for row in matrix.top)
-        ]
+        columns = [c for c in ROW_COLUMNS[1:6] if c != "token" or any(row[c] is not None for row in matrix.top)]
         listed = table(columns, [[row[column] for column in columns] for row in matrix.top], digits=4)
         say([*wrapped(verdict, width()), *(listed if matrix.top else [])], "blue")
     if form != "table":
@@ -90,13 +92,10 @@ def _print_moved_rows(sides: "Sides", selector: str, axis: int, top: int, form: 
     return any(matrix.top for matrix in matrices)
 
 
-def inspect(
-    checkpoint: Annotated[str, typer.Argument(metavar="CHECKPOINT", help="Its file or folder.")],
-    rename: shared.Rename = None,
-    param_names: shared.ParamNames = None,
-    form: shared.Format = "table",
-    config: Config = None,
-) -> None:
+@click.command()
+@click.argument("checkpoint", type=shared.PATH)
+@shared.together(shared.naming, shared.form)
+def inspect(checkpoint: str, rename: Sequence[str], param_names: str | None, form: str) -> None:
     """Show what is in a checkpoint, from its header alone.
 
     With --format csv or json, it lists every tensor.
@@ -114,7 +113,7 @@ def inspect(
 
     source = one_source(absolute(checkpoint))
     try:
-        found = open_checkpoint(source, naming_of(rename or (), param_names), find_copies=False)
+        found = open_checkpoint(source, naming_of(rename, param_names), find_copies=False)
     except CheckpointError as error:
         raise CkptdiffError(f"{source.path}: {error}") from error
     place = place_of(source.path, source, Stored(found.facts.step, found.optimizer_step, found.facts.epoch))

@@ -1,23 +1,23 @@
 """`--config FILE.toml`: options by the names of their flags, for every command or under `[command]`."""
 
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
+from ckptdiff.cli.options import PATH
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import nearest
 from ckptdiff.typed import read_typed
 
-PATHS = ("roots", "store", "base", "param_names", "labels", "keep_reference", "out", "tensorboard", "file")
 
-
-def _load(context: typer.Context, path: str | None) -> None:
+def _load(context: click.Context, _: click.Parameter, path: str | None) -> None:
     """Set the defaults of the command that is being parsed, so that flags still win."""
     path = path or context.meta.get("config")
     if path is None or context.resilient_parsing:
         return
+    import tomllib
+
     context.meta["config"] = path
     try:
         saved = _normalised(tomllib.loads(read_typed(path, "--config")))
@@ -25,16 +25,12 @@ def _load(context: typer.Context, path: str | None) -> None:
         raise CkptdiffError(
             f"--config {path} is not valid TOML: {error}. Put text in quotes, and in single quotes if it has a backslash."
         ) from error
-    saved = (
-        saved.get("tool", saved).get("ckptdiff", saved) if isinstance(saved.get("tool", {}), dict) else saved
-    )
+    saved = saved.get("tool", saved).get("ckptdiff", saved) if isinstance(saved.get("tool", {}), dict) else saved
     _check(path, saved, context.find_root().command)
     sections = context.command_path.split()[1:]
     values = dict(saved)
     # A flow is a scan, so `[scan]` holds for it too.
-    for trail in [["scan"]] * (sections[:1] == ["flow"]) + [
-        sections[: depth + 1] for depth in range(len(sections))
-    ]:
+    for trail in [["scan"]] * (sections[:1] == ["flow"]) + [sections[: depth + 1] for depth in range(len(sections))]:
         table = saved
         for name in trail:
             table = table[name] if isinstance(table.get(name), dict) else {}
@@ -48,9 +44,7 @@ def _load(context: typer.Context, path: str | None) -> None:
 
 def _normalised(table: dict[str, Any]) -> dict[str, Any]:
     return {
-        key.strip().lower().lstrip("-").replace("-", "_"): _normalised(value)
-        if isinstance(value, dict)
-        else value
+        key.strip().lower().lstrip("-").replace("-", "_"): _normalised(value) if isinstance(value, dict) else value
         for key, value in table.items()
     }
 
@@ -59,9 +53,7 @@ def _options(command: Any) -> dict[str, Any]:
     """By each flag's name, and by its plural or singular."""
     names = {flag.lstrip("-").replace("-", "_"): p for p in command.params for flag in (*p.opts, p.name)}
     return (
-        {f"{name}s": p for name, p in names.items()}
-        | {name.removesuffix("s"): p for name, p in names.items()}
-        | names
+        {f"{name}s": p for name, p in names.items()} | {name.removesuffix("s"): p for name, p in names.items()} | names
     )
 
 
@@ -84,7 +76,7 @@ def _check(path: str, table: dict[str, Any], command: Any) -> None:
 def _value(path: Path, option: Any, value: Any) -> Any:
     values = [f"{name}={number}" for name, number in value.items()] if isinstance(value, dict) else value
     values = [str(part) for part in (values if isinstance(values, list) else [values])]
-    if option.name in PATHS:  # from the file's own folder, so that cron finds them too
+    if isinstance(option.type, click.Path):  # from the file's own folder, so that cron finds them too
         values = [part if "://" in part else str(path.parent / Path(part).expanduser()) for part in values]
     if option.multiple or option.nargs != 1:
         return values
@@ -93,13 +85,12 @@ def _value(path: Path, option: Any, value: Any) -> Any:
     return values[0]
 
 
-Config = Annotated[
-    str | None,
-    typer.Option(
-        "--config",
-        metavar="FILE",
-        callback=_load,
-        is_eager=True,
-        help="A TOML file of options, by their flags' names.",
-    ),
-]
+config_option = click.option(
+    "--config",
+    metavar="FILE",
+    type=PATH,
+    callback=_load,
+    is_eager=True,
+    expose_value=False,
+    help="A TOML file of options, by their flags' names.",
+)

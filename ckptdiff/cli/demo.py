@@ -1,9 +1,8 @@
 """`demo`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from ckptdiff.cli.answers import summary
 from ckptdiff.cli.output import say, warn
@@ -15,11 +14,10 @@ QUERY = """select name, n_runs, round(mean, 3) as drift, round(std, 3) as std fr
   where metric = 'drift' and step = 240 order by mean desc limit 4"""
 
 
-def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it all.")] = Path(
-        "ckptdiff-demo"
-    ),
-) -> None:
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default="ckptdiff-demo")
+@click.pass_context
+def demo(context: click.Context, folder: Path) -> None:
     """Train a small study, run the flow on it, and show the answers.
 
     \b
@@ -33,8 +31,8 @@ def demo(
     train_study(folder / "runs", warn)
     conclude(flows().run_once(ScanOptions([folder / "runs"], store), dask=None, strict=False), strict=False)
     say(["", f"$ ckptdiff summary --store {store}"])
-    summary(store=store)
+    context.invoke(summary, store=store, thresholds={})
     say(["", f'$ ckptdiff sql --store {store} "', f'  {QUERY}"'])
-    sql(QUERY, store=store)
+    context.invoke(sql, query=QUERY, store=store, thresholds={})
     say([""])
-    report(out=folder / "report.html", store=store)
+    context.invoke(report, out=folder / "report.html", store=store, thresholds={})

@@ -3,27 +3,23 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from ckptdiff.cli import options as shared
-from ckptdiff.cli.config import Config
 from ckptdiff.cli.output import print_rows, say
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.report.text import safe, table
 
 
-def grads(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON from per_sample_gradients, or a store.")],
-    ratio: Annotated[
-        tuple[str, str] | None,
-        typer.Option(metavar="A B", help="Also divide layer A's mean_grad_norm by layer B's."),
-    ] = None,
-    form: shared.Format = "table",
-    config: Config = None,
-) -> None:
+@click.command()
+@click.argument("file", type=shared.PATH)
+@click.option("--ratio", metavar="A B", nargs=2, help="Also divide layer A's mean_grad_norm by layer B's.")
+@shared.form
+def grads(file: str, ratio: tuple[str, str] | None, form: str) -> None:
     """Show per-sample gradients: layers against models.
+
+    FILE is JSON as `save_gradients_json` writes it, or a store.
 
     \b
     Example:
@@ -32,9 +28,7 @@ def grads(
     from ckptdiff.report.gradient_table import MEASURES, ratio_of, read_results, value_of
 
     results = read_results(file)
-    layers = list(
-        {layer.replace(" ", ""): layer for of_model in results.values() for layer in of_model}.values()
-    )
+    layers = list({layer.replace(" ", ""): layer for of_model in results.values() for layer in of_model}.values())
     ratios = {model: ratio_of(results, model, *ratio) for model in results} if ratio else {}
     if form != "table":
         rows = [
@@ -50,9 +44,7 @@ def grads(
         print_rows(("model", "layer", *MEASURES, *["ratio"] * bool(ratio)), rows, form)
         return
     for measure in MEASURES:
-        values = [
-            [layer, *(value_of(results, model, layer, measure) for model in results)] for layer in layers
-        ]
+        values = [[layer, *(value_of(results, model, layer, measure) for model in results)] for layer in layers]
         say([*table([measure, *results], values), ""])
     if ratio:
         say(
@@ -63,19 +55,12 @@ def grads(
         )
 
 
-def run(
-    command: Annotated[
-        list[str],
-        typer.Argument(metavar="SCRIPT [ARGS...]", help="A training script, and its own arguments."),
-    ],
-    every: Annotated[int, typer.Option(metavar="N", min=1, help="Record every Nth optimizer step.")] = 1,
-    name: Annotated[
-        str | None,
-        typer.Option(metavar="RUN", help="The run's name, as a scan gives it. [default: the script's name]"),
-    ] = None,
-    store: shared.Store = None,
-    config: Config = None,
-) -> None:
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="SCRIPT [ARGS...]", nargs=-1, required=True, type=shared.PATH)
+@click.option("--every", metavar="N", type=click.IntRange(1), default=1, help="Record every Nth optimizer step.")
+@click.option("--name", metavar="RUN", help="The run's name, as a scan gives it. [default: the script's name]")
+@shared.store
+def run(command: tuple[str, ...], every: int, name: str | None, store: str | None) -> None:
     """Run a training script unchanged, and record its gradient norm.
 
     \b
@@ -88,9 +73,7 @@ def run(
         raise CkptdiffError(f"{script} is no file. Name the script itself, without `python`.")
     location = store or os.environ.get("CKPTDIFF_STORE") or "ckptdiff-store"
     location = location if "://" in location else str(Path(location).expanduser().absolute())
-    launcher = (
-        Path(__file__).parents[1] / "probes" / "launch.py"
-    )  # by path: importing the package would import torch
+    launcher = Path(__file__).parents[1] / "probes" / "launch.py"  # by path: importing the package would import torch
     # A new interpreter in this process: the script gets its own modules, signals and exit status.
     os.execv(
         sys.executable,

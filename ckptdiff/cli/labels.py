@@ -1,26 +1,18 @@
 """`label` and `forget`: change a store without reading a checkpoint."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from ckptdiff.cli import options as shared
-from ckptdiff.cli.config import Config
 from ckptdiff.cli.output import print_rows, say
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.report.text import safe
 
 
-def label(
-    cohort: shared.Cohort = None,
-    labels: shared.Labels = None,
-    reset: Annotated[
-        bool, typer.Option("--reset", help="Go back to the cohorts that the configs give.")
-    ] = False,
-    store: shared.Store = None,
-    form: shared.Format = "table",
-    config: Config = None,
-) -> None:
+@click.command()
+@shared.labelling
+@click.option("--reset", is_flag=True, help="Go back to the cohorts that the configs give.")
+@shared.together(shared.store, shared.form)
+def label(cohort: str | None, labels: str | None, reset: bool, store: str | None, form: str) -> None:
     """Say which runs are seeds of one setting, and show the cohorts.
 
     \b
@@ -39,11 +31,10 @@ def label(
         print_rows(*opened.table("select run, cohort, seed from runs order by cohort, run"), form)
 
 
-def forget(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="As `summary` names them.")],
-    store: shared.Store = None,
-    config: Config = None,
-) -> None:
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@shared.store
+def forget(runs: tuple[str, ...], store: str | None) -> None:
     """Remove runs from the store. Their checkpoints are not touched.
 
     \b

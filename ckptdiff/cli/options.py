@@ -1,77 +1,77 @@
 """Options that several commands share."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-import typer
+import click
 
 from ckptdiff.errors import CkptdiffError
 
-Format = Annotated[
-    Literal["table", "csv", "json"], typer.Option("--format", case_sensitive=False, help="How to print rows.")
-]
-Store = Annotated[
-    str | None,
-    typer.Option("--store", metavar="DIR", help="The store. [default: $CKPTDIFF_STORE, or ./ckptdiff-store]"),
-]
-Only = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--only", metavar="SEL", help="Read only these tensors: a substring or glob of names. May repeat."
-    ),
-]
-Slices = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--slice", metavar="SEL", help="Also measure a slice, as 'proj.weight[:, 36:]'. May repeat."
-    ),
-]
-Frozen = Annotated[
-    list[str] | None,
-    typer.Option("--frozen", metavar="SEL", help="Tensors or slices that must not change. May repeat."),
-]
-Rename = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--rename",
-        metavar="PATTERN=REPLACEMENT",
-        help="Rewrite tensor names by a regular expression. May repeat.",
-    ),
-]
-ParamNames = Annotated[
-    str | None,
-    typer.Option(
-        "--param-names",
-        metavar="FILE",
-        help="The parameters' names in the optimizer's order, one on each line.",
-    ),
-]
-Cohort = Annotated[
-    str | None,
-    typer.Option("--cohort", metavar="REGEX", help="A run's cohort is what this matches in its name."),
-]
-Labels = Annotated[
-    str | None,
-    typer.Option("--labels", metavar="FILE", help="A CSV with the columns run and cohort, and perhaps seed."),
-]
-Device = Annotated[str, typer.Option("--device", metavar="auto|cpu|cuda[:N]", help="Where to compute.")]
-Threads = Annotated[
-    int | None,
-    typer.Option("--threads", metavar="N", min=1, help="Reader threads. [default: one for each core]"),
-]
-Thresholds = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", metavar="NAME=VALUE", help="Change a threshold of the `thresholds` view. May repeat."
-    ),
-]
+Command = TypeVar("Command", bound=Callable[..., Any])
+PATH = click.Path(readable=False)  # for the shell's completion; the commands give the errors
 
 
-def thresholds_of(settings: list[str] | None) -> dict[str, float]:
+def choice(*values: str) -> "click.Choice[str]":
+    return click.Choice(values, case_sensitive=False)
+
+
+def repeating(*names: str, metavar: str, meaning: str) -> Callable[[Command], Command]:
+    return click.option(*names, metavar=metavar, multiple=True, help=f"{meaning} May repeat.")
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def _thresholds(_context: click.Context, _option: click.Parameter, settings: tuple[str, ...]) -> dict[str, float]:
     thresholds = {}
-    for setting in settings or ():
+    for setting in settings:
         name, _, value = setting.partition("=")
         try:
             thresholds[name.strip().lower().replace("-", "_")] = float(value)
         except ValueError as error:
             raise CkptdiffError(f"--set {setting} is not NAME=NUMBER, as in spike_factor=3.") from error
     return thresholds
+
+
+form = click.option("--format", "form", type=choice("table", "csv", "json"), default="table", help="How to print rows.")
+store = click.option(
+    "--store", metavar="DIR", type=PATH, help="The store. [default: $CKPTDIFF_STORE, or ./ckptdiff-store]"
+)
+thresholds = click.option(
+    "--set",
+    "thresholds",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_thresholds,
+    help="Change one of `ckptdiff sql thresholds`. May repeat.",
+)
+selection = together(
+    repeating("--only", metavar="SEL", meaning="Read only these tensors: a substring or glob of names."),
+    repeating("--slice", "slices", metavar="SEL", meaning="Also measure a slice, as 'proj.weight[:, 36:]'."),
+    repeating("--frozen", metavar="SEL", meaning="Tensors or slices that must not change."),
+)
+naming = together(
+    repeating("--rename", metavar="PATTERN=REPLACEMENT", meaning="Rewrite tensor names by a regular expression."),
+    click.option(
+        "--param-names",
+        metavar="FILE",
+        type=PATH,
+        help="The parameters' names in the optimizer's order, one on each line.",
+    ),
+)
+labelling = together(
+    click.option("--cohort", metavar="REGEX", help="A run's cohort is what this matches in its name."),
+    click.option(
+        "--labels", metavar="FILE", type=PATH, help="A CSV with the columns run and cohort, and perhaps seed."
+    ),
+)
+hardware = together(
+    click.option("--device", metavar="auto|cpu|cuda[:N]", default="auto", help="Where to compute. [default: auto]"),
+    click.option("--threads", metavar="N", type=int, help="Reader threads. [default: one for each core]"),
+)

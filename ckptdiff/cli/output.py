@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import typer
+import click
 
 from ckptdiff.report import text
 
@@ -22,7 +22,7 @@ def say(lines: Iterable[str], verdict: str | None = None) -> None:
     """`verdict` is the colour of the first line, on a terminal."""
     for index, line in enumerate(lines):
         coloured = verdict and index == 0 and not os.environ.get("NO_COLOR")
-        typer.echo(typer.style(line, fg=verdict, bold=True) if coloured else line)
+        click.echo(click.style(line, fg=verdict, bold=True) if coloured else line)
 
 
 def warn(message: str) -> None:

@@ -1,25 +1,23 @@
 """`report`, `plot` and `export`: the commands that write files for others."""
 
 from pathlib import Path
-from typing import Annotated, Literal
 
-import typer
+import click
 
 from ckptdiff.cli import options as shared
-from ckptdiff.cli.config import Config
 from ckptdiff.cli.output import say
 from ckptdiff.report.text import counted, safe
 
-Kind = Literal["divergence", "moments", "drift", "layers", "spread", "map", "gradients", "loss"]
+OUT = click.Path(path_type=Path, readable=False)
 
 
-def report(
-    out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to write it.")] = Path("report.html"),
-    store: shared.Store = None,
-    set_: shared.Thresholds = None,
-    config: Config = None,
-) -> None:
-    """Write the answers and charts as one HTML file that works offline.
+@click.command()
+@click.option(
+    "--out", metavar="FILE.html", type=OUT, default="report.html", help="Where to write it. [default: report.html]"
+)
+@shared.together(shared.store, shared.thresholds)
+def report(out: Path, store: str | None, thresholds: dict[str, float]) -> None:
+    """Write the answers and charts as one offline HTML file.
 
     \b
     Example:
@@ -30,32 +28,28 @@ def report(
     from ckptdiff.store.query import session
 
     check_suffix(out, (".html", ".htm"))
-    with session(store, shared.thresholds_of(set_)) as opened:
+    with session(store, thresholds) as opened:
         write_report(opened, out)
     say([safe(f"Wrote {out}")])
 
 
-def plot(
-    kind: Annotated[Kind, typer.Argument(help="What to draw.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .svg, .pdf or .html file.")],
-    groups: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--group",
-            metavar="SEL",
-            help="Panels for these tensors, in divergence, drift, layers and spread. May repeat.",
-        ),
-    ] = None,
-    runs: Annotated[
-        list[str] | None, typer.Option("--run", metavar="RUN", help="Only this run. May repeat.")
-    ] = None,
-    summed: Annotated[
-        bool, typer.Option("--sum", help="In divergence: sum by tensor, instead of one vector.")
-    ] = False,
-    store: shared.Store = None,
-    config: Config = None,
-) -> None:
+@click.command()
+@click.argument(
+    "kind",
+    metavar="KIND",
+    type=shared.choice("divergence", "moments", "drift", "layers", "spread", "map", "gradients", "loss"),
+)
+@click.option("--out", metavar="FILE", type=OUT, required=True, help="A .png, .svg, .pdf or .html file.")
+@shared.repeating(
+    "--group", "groups", metavar="SEL", meaning="Panels for these tensors, in divergence, drift, layers and spread."
+)
+@shared.repeating("--run", "runs", metavar="RUN", meaning="Only this run.")
+@click.option("--sum", "summed", is_flag=True, help="In divergence: sum by tensor, instead of one vector.")
+@shared.store
+def plot(kind: str, out: Path, groups: tuple[str, ...], runs: tuple[str, ...], summed: bool, store: str | None) -> None:
     """Draw a figure as PNG, SVG, PDF or HTML.
+
+    KIND is divergence, moments, drift, layers, spread, map, gradients or loss.
 
     \b
     Example:
@@ -67,17 +61,14 @@ def plot(
 
     check_suffix(out, PLOT_FORMATS)
     with session(store) as opened:
-        write_plot(kind, Figures(opened).panels(kind, Request(groups or (), runs or (), summed)), out)
+        write_plot(kind, Figures(opened).panels(kind, Request(groups, runs, summed)), out)
     say([safe(f"Wrote {out}")])
 
 
-def export(
-    tensorboard: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where to write a folder of events for each run.")
-    ],
-    store: shared.Store = None,
-    config: Config = None,
-) -> None:
+@click.command()
+@click.option("--tensorboard", metavar="DIR", type=OUT, required=True, help="Where to write a folder for each run.")
+@shared.store
+def export(tensorboard: Path, store: str | None) -> None:
     """Write the store's curves for TensorBoard.
 
     \b
@@ -88,10 +79,4 @@ def export(
     from ckptdiff.store.query import session
 
     with session(store) as opened:
-        say(
-            [
-                safe(
-                    f"Wrote the curves of {counted(export_tensorboard(opened, tensorboard), 'run')} to {tensorboard}"
-                )
-            ]
-        )
+        say([safe(f"Wrote the curves of {counted(export_tensorboard(opened, tensorboard), 'run')} to {tensorboard}")])

@@ -1,35 +1,26 @@
 """`sql`."""
 
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from ckptdiff.cli import options as shared
-from ckptdiff.cli.config import Config
 from ckptdiff.cli.output import print_rows, say, width
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.report.text import wrapped
 from ckptdiff.typed import read_typed
 
 
-def sql(
-    query: Annotated[
-        str | None,
-        typer.Argument(metavar="[QUERY]", help="DuckDB SQL, or a view's name to see what it means."),
-    ] = None,
-    file: Annotated[
-        str | None,
-        typer.Option(
-            "-f", "--file", metavar="FILE", help="Read the query from a file, or - for standard input."
-        ),
-    ] = None,
-    store: shared.Store = None,
-    set_: shared.Thresholds = None,
-    form: shared.Format = "table",
-    config: Config = None,
-) -> None:
+@click.command()
+@click.argument("query", required=False)
+@click.option(
+    "-f", "--file", metavar="FILE", type=shared.PATH, help="Read the query from a file, or from standard input with -."
+)
+@shared.together(shared.store, shared.thresholds, shared.form)
+def sql(query: str | None, file: str | None, store: str | None, thresholds: dict[str, float], form: str) -> None:
     """Query the store, or list its views and columns.
+
+    QUERY is DuckDB SQL, or the name of a view to see what it means.
 
     \b
     Examples:
@@ -47,7 +38,7 @@ def sql(
     if query is not None and not views:
         from ckptdiff.store.query import session
 
-        with session(store, shared.thresholds_of(set_)) as opened:
+        with session(store, thresholds) as opened:
             print_rows(*opened.table(query), form)
     elif form != "table":
         rows = [(view.name, *column, view.meaning) for view in views for column in view.columns.items()]

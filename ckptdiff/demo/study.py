@@ -25,6 +25,4 @@ def train_study(root: Path, tell: Callable[[str], None]) -> None:
             try:
                 train(config, root / run, root / RESUMES[run] if run in RESUMES else None)
             except OSError as error:
-                raise CkptdiffError(
-                    f"cannot write {root / run}: {error.strerror}. Choose another folder."
-                ) from error
+                raise CkptdiffError(f"cannot write {root / run}: {error.strerror}. Choose another folder.") from error

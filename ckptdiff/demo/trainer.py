@@ -107,8 +107,8 @@ def train(config: Config, folder: Path, resume: Path | None = None) -> None:
         if step % config.save_every == 0:
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
             # Write, then rename: a scan never sees half a file.
-            torch.save(state | {"step": step, "loss": loss, "config": asdict(config)}, folder / ".saving")
-            (folder / ".saving").replace(folder / f"step{step}.pt")
+            torch.save(state | {"step": step, "loss": loss, "config": asdict(config)}, folder / "unfinished")
+            (folder / "unfinished").replace(folder / f"step{step}.pt")
 
 
 if __name__ == "__main__":

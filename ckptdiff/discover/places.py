@@ -14,9 +14,7 @@ COUNTED = re.compile(
 )
 LAST_NUMBER = re.compile(r"(?:^|[-_ ])([0-9]{1,12})(k)?$")
 RUN_MARK = re.compile(r"(?<![a-z])(?:seed|run|fold|trial)[-_=]?[0-9]+", re.IGNORECASE)
-EXTENSION = re.compile(
-    r"(\.(pt|pth|ckpt|chkpt|safetensors|sft|torch|bin|tar|tmp|gguf|onnx))+$", re.IGNORECASE
-)
+EXTENSION = re.compile(r"(\.(pt|pth|ckpt|chkpt|safetensors|sft|torch|bin|tar|tmp|gguf|onnx))+$", re.IGNORECASE)
 
 STEP_FOLDER = re.compile(
     r"(tmp-)?((global_?step|step|iter(ation)?|checkpoint|ckpt|chkpt|epoch)[-_= ]?)+[0-9]+k?([-_.].*)?",

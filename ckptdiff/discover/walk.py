@@ -112,9 +112,7 @@ def _local_folders(root: str, problems: list[Problem]) -> Iterator[Folder]:
 
 
 def _remote_folder(url: str) -> Folder:
-    infos = {
-        posixpath.basename(i["name"]): i for i in filesystem(url).ls(url, detail=True) if i["type"] == "file"
-    }
+    infos = {posixpath.basename(i["name"]): i for i in filesystem(url).ls(url, detail=True) if i["type"] == "file"}
     return Folder(url, {name: remote_file(f"{url}/{name}", info) for name, info in infos.items()}, ())
 
 
@@ -128,7 +126,5 @@ def _remote_folders(root: str) -> Iterator[Folder]:
         if all(map(_is_searched, parents)):
             folder = "/".join([root, *parents])
             by_folder.setdefault(folder, {})[name] = remote_file(f"{folder}/{name}", info)
-    own = tuple(
-        f"{path}/" for path, files in by_folder.items() if any(marker in files for marker in OWN_MARKERS)
-    )
+    own = tuple(f"{path}/" for path, files in by_folder.items() if any(marker in files for marker in OWN_MARKERS))
     return (Folder(path, files, ()) for path, files in by_folder.items() if not f"{path}/".startswith(own))

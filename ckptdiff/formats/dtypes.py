@@ -23,9 +23,7 @@ class Dtype:
         return raw.view(self.name)
 
 
-def _float8(
-    exponent_bits: int, bias: int, nans: list[int], infinity: int | None = None
-) -> NDArray[np.float64]:
+def _float8(exponent_bits: int, bias: int, nans: list[int], infinity: int | None = None) -> NDArray[np.float64]:
     codes, fraction_bits = np.arange(256), 7 - exponent_bits
     exponent, fraction = (codes & 0x7F) >> fraction_bits, codes % (1 << fraction_bits) / (1 << fraction_bits)
     values: NDArray[np.float64] = np.ldexp(fraction + (exponent > 0), np.maximum(exponent, 1) - bias)

@@ -116,14 +116,8 @@ def _text(value: Any) -> str | None:
         return value
     if isinstance(value, Global):
         return value.name
-    if (
-        isinstance(value, Record)
-        and 0 < len(value.args) <= 64
-        and all(isinstance(a, str | int) for a in value.args)
-    ):
-        return "/".join(str(a)[:VALUE_LENGTH] for a in value.args).replace(
-            "//", "/"
-        )  # an enum, a device, a path
+    if isinstance(value, Record) and 0 < len(value.args) <= 64 and all(isinstance(a, str | int) for a in value.args):
+        return "/".join(str(a)[:VALUE_LENGTH] for a in value.args).replace("//", "/")  # an enum, a device, a path
     parts = value if isinstance(value, list | tuple) else [value]
     if len(parts) <= 64 and all(
         isinstance(p, int | float | None) or (isinstance(p, str) and len(p) < 999) for p in parts

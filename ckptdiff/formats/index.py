@@ -64,9 +64,7 @@ def _index(source: Source, contents: Contents, naming: Naming) -> Checkpoint:
             if name != key and name in stored and not naming.renames:
                 name = key  # this `module.` is no wrapper
             if name in tensors:
-                raise CheckpointError(
-                    "name_clash", f"two of its tensors would both be named {name}. Change --rename."
-                )
+                raise CheckpointError("name_clash", f"two of its tensors would both be named {name}. Change --rename.")
             if isinstance(tensor, Unreadable):
                 checkpoint.left_out[name] = tensor.reason
                 continue

@@ -181,12 +181,7 @@ class Quantised(Tensor):
 
 
 def quantised(codes: Tensor, table: Tensor, scales: Tensor, block: int) -> Tensor | Unreadable:
-    if (
-        codes.dtype.itemsize != 1
-        or table.numel != 256
-        or block < 1
-        or -(-codes.numel // block) != scales.numel
-    ):
+    if codes.dtype.itemsize != 1 or table.numel != 256 or block < 1 or -(-codes.numel // block) != scales.numel:
         return Unreadable("its 8-bit codes, table and scales do not fit together")
     return Quantised(FLOAT32, codes.shape, codes, table, scales, block)
 
@@ -284,9 +279,7 @@ def _gather(reader: Reader, source: Tensor, offset: int, strides: Shape, out: ND
     span = 1 + _dot([size - 1 for size in out.shape], strides)
     if span * out.itemsize <= min(8 * out.nbytes + SLACK_BYTES, SPAN_BYTES):
         flat = source.raw(reader, offset, span).view(out.dtype)
-        steps = [
-            stride * out.itemsize if size > 1 else 0 for size, stride in zip(out.shape, strides, strict=True)
-        ]
+        steps = [stride * out.itemsize if size > 1 else 0 for size, stride in zip(out.shape, strides, strict=True)]
         out[...] = as_strided(flat, out.shape, steps)
         return
     axis = max((axis for axis, size in enumerate(out.shape) if size > 1), key=strides.__getitem__)

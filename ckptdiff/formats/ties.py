@@ -31,9 +31,7 @@ def copies(reader: Reader, weights: dict[str, Tensor]) -> dict[str, str]:
     endings = (name for name, tensor in weights.items() if len(tensor.shape) == 2 and tensor.numel)
     suspects = [name for name in endings if _rank(name) < 2 or (name.count(".") < 5 and _is_head(name))]
     ties: dict[str, str] = {}
-    for kept, other in combinations(
-        sorted(suspects, key=lambda name: (_rank(name), name))[:MOST_SUSPECTS], 2
-    ):
+    for kept, other in combinations(sorted(suspects, key=lambda name: (_rank(name), name))[:MOST_SUSPECTS], 2):
         comparable = _rank(kept) < 2 and kept not in ties and other not in ties
         if comparable and equal(reader, weights[kept], weights[other]) and _varies(reader, weights[kept]):
             ties[other] = kept
@@ -61,9 +59,7 @@ def _varies(reader: Reader, tensor: Tensor) -> bool:
 
 
 def _is_head(name: str) -> bool:
-    return ("head" in name or "out" in name or "decoder" in name or "vocab" in name) and bool(
-        HEAD.search(name)
-    )
+    return ("head" in name or "out" in name or "decoder" in name or "vocab" in name) and bool(HEAD.search(name))
 
 
 def _rank(name: str) -> int:

@@ -79,9 +79,7 @@ class _Search:
             self.parts.append(_Part(path, tensors, _keeps_order(node, list(tensors))))
         for key, child in named.items():
             if isinstance(child, dict | list | tuple | Record):
-                is_config = (
-                    key in MAIN_CONFIG_KEYS + OTHER_CONFIG_KEYS and as_state_dict(mapping(child)) is None
-                )
+                is_config = key in MAIN_CONFIG_KEYS + OTHER_CONFIG_KEYS and as_state_dict(mapping(child)) is None
                 if not is_config and not BOOKKEEPING.search(key):
                     self.visit(child, (*path, key[:200]))
 
@@ -132,9 +130,7 @@ def contents_of(reader: Reader, saved: Any, layout: str) -> Contents:
             prefixes = ["".join(f"{key}." for key in part.path) for part in parts]
         tensors = contents.tensors[role] = {}
         for prefix, part in zip(prefixes, parts, strict=True):
-            tensors |= (
-                {prefix + key: tensor for key, tensor in part.tensors.items()} if prefix else part.tensors
-            )
+            tensors |= {prefix + key: tensor for key, tensor in part.tensors.items()} if prefix else part.tensors
             if role == WEIGHT:
                 contents.buffers |= {prefix + key for key in part.buffers}
                 contents.in_model_order &= part.ordered
@@ -155,8 +151,5 @@ def _set_aside_loose(parts: list[_Part]) -> dict[str, Unreadable]:
     return {
         key: Unreadable("it lies beside the model's state dict, not in it")
         for key, tensor in parts.pop(0).tensors.items()
-        if isinstance(tensor, Tensor)
-        and tensor.numel > 1
-        and tensor.dtype.floating
-        and not BOOKKEEPING.search(key)
+        if isinstance(tensor, Tensor) and tensor.numel > 1 and tensor.dtype.floating and not BOOKKEEPING.search(key)
     }

@@ -44,9 +44,7 @@ class Aligner:
     unit: Unit
     checkpoints: Mapping[int, Checkpoint]
     counter: Callable[[int, str], int | None]  # the optimizer's own count, by member and name
-    _templates: dict[tuple[object, ...], tuple[list[int] | None, NDArray[np.int64]]] = field(
-        default_factory=dict
-    )
+    _templates: dict[tuple[object, ...], tuple[list[int] | None, NDArray[np.int64]]] = field(default_factory=dict)
 
     def groups(self) -> list[Group]:
         job = self.unit.job
@@ -87,11 +85,7 @@ class Aligner:
                 for suffix, selector in matching.items():
                     if not suffix and not everything:
                         yield Cell(index, role, name, "", tensor, -1)
-                    elif (
-                        suffix
-                        and _like_weight(checkpoint, name, tensor)
-                        and (taken := selector.ranges(tensor.shape))
-                    ):
+                    elif suffix and _like_weight(checkpoint, name, tensor) and (taken := selector.ranges(tensor.shape)):
                         yield Cell(index, role, name, suffix, sliced(tensor, taken), -1)
 
     def _group(self, cells: list[Cell]) -> Group:
@@ -111,14 +105,10 @@ class Aligner:
             (places[pair.a, role], places[pair.b, role], index)
             for role in dict.fromkeys(cell.role for cell in cells)
             for index, pair in enumerate(pairs)
-            if (role == WEIGHT or pair.kind == "cross_run")
-            and (pair.a, role) in places
-            and (pair.b, role) in places
+            if (role == WEIGHT or pair.kind == "cross_run") and (pair.a, role) in places and (pair.b, role) in places
         ]
         linked = {position for a, b, _ in links for position in (a, b)}
-        kept = [
-            position for position, cell in enumerate(cells) if members[cell.member].own or position in linked
-        ]
+        kept = [position for position, cell in enumerate(cells) if members[cell.member].own or position in linked]
         table = np.array(links, np.int64) if links else NO_LINKS
         if len(kept) == len(cells):
             return None, table
@@ -128,19 +118,10 @@ class Aligner:
         firsts = {cell.member: position for position, cell in enumerate(cells) if cell.role == FIRST_MOMENT}
         adams = []
         for position, cell in enumerate(cells):
-            if (
-                cell.role == SECOND_MOMENT
-                and cell.member in firsts
-                and self.unit.job.members[cell.member].own
-            ):
+            if cell.role == SECOND_MOMENT and cell.member in firsts and self.unit.job.members[cell.member].own:
                 settings = self.checkpoints[cell.member].states[cell.name].settings
                 counter = self.counter(cell.member, cell.name)
-                if (
-                    counter
-                    and settings.eps is not None
-                    and settings.beta2 is not None
-                    and 0 <= settings.beta2 < 1
-                ):
+                if counter and settings.eps is not None and settings.beta2 is not None and 0 <= settings.beta2 < 1:
                     # m / (sqrt(v / c) + eps) is sqrt(c) * m / (sqrt(v) + eps * sqrt(c)).
                     eps = settings.eps * math.sqrt(1 - settings.beta2**counter)
                     adams.append((firsts[cell.member], position, eps))

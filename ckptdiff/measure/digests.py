@@ -21,9 +21,7 @@ def of_blocks(raw: memoryview, first: int, itemsize: int) -> int:
     size, index = BLOCK * itemsize, first // BLOCK
     if len(raw) <= size:
         return xxhash.xxh3_64_intdigest(raw, index)
-    return sum(
-        xxhash.xxh3_64_intdigest(raw[at : at + size], index + at // size) for at in range(0, len(raw), size)
-    )
+    return sum(xxhash.xxh3_64_intdigest(raw[at : at + size], index + at // size) for at in range(0, len(raw), size))
 
 
 @lru_cache(maxsize=4096)
@@ -46,11 +44,7 @@ def of_weights(digests: Mapping[str, int], ties: Mapping[str, str]) -> str:
     So it does not matter whether a tie was stored as an alias or twice, nor what prefix all names have.
     """
     # A head that is tied to an embedding is often not stored at all, so its name must not count.
-    aliases = [
-        (later, digests[kept])
-        for later, kept in ties.items()
-        if kept in digests and not EMBEDDING.search(kept)
-    ]
+    aliases = [(later, digests[kept]) for later, kept in ties.items() if kept in digests and not EMBEDDING.search(kept)]
     prefix = common_prefix([*digests, *(later for later, _ in aliases)])
     names: dict[int, str] = {}
     for name, digest in sorted([*digests.items(), *aliases], reverse=True):
@@ -63,9 +57,7 @@ def of_checkpoint(checkpoint: Checkpoint, selectors: Sequence[Selector] = ()) ->
     """Read the weights, or the selected ones, for their digest alone."""
     chosen = [name for name in checkpoint.weights if not selectors or any(s.matches(name) for s in selectors)]
     with Reader() as reader, as_problem():
-        return of_weights(
-            {name: of_tensor(reader, checkpoint.weights[name]) for name in chosen}, checkpoint.ties
-        )
+        return of_weights({name: of_tensor(reader, checkpoint.weights[name]) for name in chosen}, checkpoint.ties)
 
 
 def of_shapes(shapes: Iterable[tuple[str, Shape]]) -> str:
@@ -81,6 +73,4 @@ def sketched_names(checkpoint: Checkpoint) -> dict[str, str]:
 
 def sketch_basis(checkpoint: Checkpoint) -> str:
     """Equal for checkpoints whose sketches may be compared."""
-    return of_shapes(
-        (key, checkpoint.weights[name].shape) for name, key in sketched_names(checkpoint).items()
-    )
+    return of_shapes((key, checkpoint.weights[name].shape) for name, key in sketched_names(checkpoint).items())

@@ -50,9 +50,7 @@ class Product:
         return float(np.sum((np.linalg.qr(stacked, mode="r") @ np.vstack(right)) ** 2))
 
 
-def adapted_layers(
-    cells: list[Cell], checkpoints: Mapping[int, Checkpoint]
-) -> Iterator[tuple[str, list[Cell]]]:
+def adapted_layers(cells: list[Cell], checkpoints: Mapping[int, Checkpoint]) -> Iterator[tuple[str, list[Cell]]]:
     """Each layer among the cells, and its factor A in each member that has one."""
     layers: dict[str, list[Cell]] = {}
     if any(checkpoint.lora for checkpoint in checkpoints.values()):
@@ -80,9 +78,7 @@ def _scale(config: dict[str, Any], layer: str, rank: int) -> float | None:
     patterns = config.get("alpha_pattern") or {}
     bare = layer.removeprefix("base_model.model.")
     matching = (
-        alpha
-        for key, alpha in patterns.items()
-        if f".{bare}".endswith("." + key.replace("\\.", ".").lstrip("^"))
+        alpha for key, alpha in patterns.items() if f".{bare}".endswith("." + key.replace("\\.", ".").lstrip("^"))
     )
     alpha = next(matching, config.get("lora_alpha"))
     if config.get("peft_type") != "LORA" or not isinstance(alpha, int | float):

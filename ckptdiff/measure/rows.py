@@ -36,8 +36,7 @@ def cell_columns(
         "role": [cell.role for cell in cells],
         "name": [cell.name + cell.suffix for cell in cells],
         "is_slice": np.array([bool(cell.suffix) for cell in cells], bool),
-        "is_buffer": np.array([cell.name in checkpoints[cell.member].buffers for cell in cells], bool)
-        | is_mask,
+        "is_buffer": np.array([cell.name in checkpoints[cell.member].buffers for cell in cells], bool) | is_mask,
         "shape": [shape_text(cell.tensor.shape) for cell in cells],
         "dtype": [cell.tensor.dtype.name for cell in cells],
         "digest": np.array([(a + b) & digests.MASK for a, b in zip(hashes, kinds, strict=True)], np.uint64),

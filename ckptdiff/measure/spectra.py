@@ -43,9 +43,7 @@ def spectrum_of(reader: Reader, tensor: Tensor, minus: Tensor | None, device: st
     def blocks() -> Iterator[torch.Tensor]:
         width = rows if turned else columns
         step = max(1, BLOCK_ELEMENTS // width) * width
-        sides = [
-            View(t.dtype, (columns, rows), t, 0, (1, columns)) if turned else t for t in (tensor, minus) if t
-        ]
+        sides = [View(t.dtype, (columns, rows), t, 0, (1, columns)) if turned else t for t in (tensor, minus) if t]
         for first in range(0, tensor.numel, step):
             read = (side.values(reader, first, min(step, tensor.numel - first)) for side in sides)
             block, *other = (torch.from_numpy(np.asarray(values)).to(device).double() for values in read)
@@ -54,9 +52,7 @@ def spectrum_of(reader: Reader, tensor: Tensor, minus: Tensor | None, device: st
     basis = None
     if side > EXACT_SIDE:
         seeded = torch.Generator().manual_seed(0)
-        basis = torch.randn(rows if turned else columns, SUBSPACE, generator=seeded, dtype=torch.float64).to(
-            device
-        )
+        basis = torch.randn(rows if turned else columns, SUBSPACE, generator=seeded, dtype=torch.float64).to(device)
     for _ in range(1 if basis is None else PASSES):
         basis = basis if basis is None else torch.linalg.qr(basis).Q
         image, sq = torch.zeros((), dtype=torch.float64, device=device), 0.0

@@ -52,13 +52,9 @@ class Streamer:
         try:
             finished = self._in_order(pool, tasks_of(groups, self._backend.chunk_bytes, remote), progress)
             while waiting := list(islice(finished, self._backend.collect_every)):
-                for done, part in zip(
-                    waiting, self._backend.collect([d.handle for d in waiting]), strict=True
-                ):
+                for done, part in zip(waiting, self._backend.collect([d.handle for d in waiting]), strict=True):
                     lengths = map(len, (part.spans, part.pairs, part.adams))
-                    cells, links, adams = (
-                        slice(at, at + n) for at, n in zip(done.task.firsts, lengths, strict=True)
-                    )
+                    cells, links, adams = (slice(at, at + n) for at, n in zip(done.task.firsts, lengths, strict=True))
                     totals.merge(part, cells, links, adams, np.array(done.sketched, np.int64))
                     hashes[cells] = map(int.__add__, hashes[cells], done.hashes)
         finally:
@@ -68,16 +64,12 @@ class Streamer:
                 reader.close()
         return totals, hashes
 
-    def _in_order(
-        self, pool: ThreadPoolExecutor, tasks: Iterable[Task], progress: Progress
-    ) -> Iterator[_Done]:
+    def _in_order(self, pool: ThreadPoolExecutor, tasks: Iterable[Task], progress: Progress) -> Iterator[_Done]:
         """Only a few tasks run ahead, which bounds the memory that their results hold."""
         tasks = iter(tasks)
         ahead: deque[Future[_Done]] = deque()
         while True:
-            ahead.extend(
-                pool.submit(self._run_task, task) for task in islice(tasks, 4 * self._threads - len(ahead))
-            )
+            ahead.extend(pool.submit(self._run_task, task) for task in islice(tasks, 4 * self._threads - len(ahead)))
             if not ahead:
                 return
             done = ahead.popleft().result()
@@ -101,9 +93,7 @@ class Streamer:
             for index, span in enumerate(spans):
                 if self._stopping:
                     raise InterruptedError
-                if (
-                    count := min(task.chunk, span.length - done)
-                ) > 0 and span.cell.member not in self._failures:
+                if (count := min(task.chunk, span.length - done)) > 0 and span.cell.member not in self._failures:
                     try:
                         hashes[index] += self._read(reader, span, task.start + done, count, buffer)
                     except Exception as error:  # noqa: BLE001 - it becomes this member's row in `problems`

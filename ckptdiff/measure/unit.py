@@ -86,9 +86,7 @@ class _UnitRun:
     def counter(self, member: int, name: str) -> int | None:
         if (member, name) not in self._counters:
             try:
-                self._counters[member, name] = count(
-                    self.reader, self.checkpoints[member].states[name].counter
-                )
+                self._counters[member, name] = count(self.reader, self.checkpoints[member].states[name].counter)
             except CheckpointError as error:
                 self.failures.setdefault(member, error)
         return self._counters.get((member, name))
@@ -120,9 +118,7 @@ class _UnitRun:
             products = {}
             for factor in factors:
                 with self.blaming(factor.member), np.errstate(all="ignore"):
-                    if product := lora.product_of(
-                        self.reader, self.checkpoints[factor.member], layer, factor
-                    ):
+                    if product := lora.product_of(self.reader, self.checkpoints[factor.member], layer, factor):
                         products[factor.member] = product, len(norms)
                         rows_, columns = product.shape
                         norms.append(
@@ -158,9 +154,7 @@ class _UnitRun:
             member, earlier = self.members[index], {}
             if (reference := references.get(index)) in self.checkpoints:
                 spelt = self.members[reference].lined_up
-                earlier = {
-                    spelt.get(name, name): t for name, t in self.checkpoints[reference].weights.items()
-                }
+                earlier = {spelt.get(name, name): t for name, t in self.checkpoints[reference].weights.items()}
             for name, tensor in checkpoint.weights.items() if member.own else ():
                 key = member.lined_up.get(name, name)
                 wanted = self.unit.holds(key) and any(selector.matches(name) for selector in selectors)
@@ -180,8 +174,4 @@ class _UnitRun:
                                 )
                             )
                     self.progress(tensor.numel * tensor.dtype.itemsize)
-        return {
-            "spectra": rows.columns_of(
-                ("member", "name", "target", "singular_values", "sq", "is_exact"), found
-            )
-        }
+        return {"spectra": rows.columns_of(("member", "name", "target", "singular_values", "sq", "is_exact"), found)}

@@ -49,12 +49,7 @@ class Collector:
 
     def units(self) -> Iterator[Unit]:
         """Those that no earlier scan left a result for."""
-        return (
-            unit
-            for progress in list(self._jobs)
-            for unit in progress.units
-            if unit.first not in progress.results
-        )
+        return (unit for progress in list(self._jobs) for unit in progress.units if unit.first not in progress.results)
 
     def accept(self, unit: Unit, result: UnitResult) -> None:
         progress, frames = self._by_job[id(unit.job)], frames_of(unit.job, result)
@@ -108,16 +103,12 @@ class Collector:
         commit(self._volume, change)
         for unit in progress.units:
             self._pending.drop(unit)
-        self.measured |= {
-            m.id for m in job.members if m.own and not m.id.run.startswith(BASE_PREFIX)
-        } - progress.failed
+        self.measured |= {m.id for m in job.members if m.own and not m.id.run.startswith(BASE_PREFIX)} - progress.failed
         self.n_pairs += 0 if job.spectra else sum(progress.failed.isdisjoint((p.a, p.b)) for p in job.pairs)
 
     def _take_digests(self, tensors: pl.DataFrame) -> None:
         weights = (
-            tensors.filter((pl.col("role") == WEIGHT) & ~pl.col("is_slice"))
-            .group_by(CHECKPOINT)
-            .agg("name", "digest")
+            tensors.filter((pl.col("role") == WEIGHT) & ~pl.col("is_slice")).group_by(CHECKPOINT).agg("name", "digest")
         )
         for run, step, names, values in weights.iter_rows():
             header = self._survey.headers[CheckpointId(run, step)]

@@ -82,9 +82,7 @@ def open_sides(a: Location, b: Location, naming: Naming) -> Sides:
     return Sides(first, second, naming, cache, lined_up(first.shapes(), second.shapes()))
 
 
-def compare(
-    sides: Sides, only: Sequence[str], slices: Sequence[str], device: str, threads: int | None
-) -> list[Row]:
+def compare(sides: Sides, only: Sequence[str], slices: Sequence[str], device: str, threads: int | None) -> list[Row]:
     _untie_where_needed(sides)
     shapes = [item for side in (sides.a, sides.b) for item in _selectable(side)]
     chosen = [Selector.parse(text) for text in (*only, *slices)]
@@ -106,9 +104,7 @@ def compare(
 
 def _selectable(checkpoint: Checkpoint) -> list[tuple[str, Shape]]:
     shapes = {
-        name: tensor.shape
-        for tensors in reversed(checkpoint.tensors.values())
-        for name, tensor in tensors.items()
+        name: tensor.shape for tensors in reversed(checkpoint.tensors.values()) for name, tensor in tensors.items()
     }
     return [
         *shapes.items(),
@@ -187,9 +183,7 @@ def _rows(cells: Columns, links: Columns, b_as_a: dict[str, str]) -> list[Row]:
         # Integers past 2**53 can differ and be equal as float64.
         is_long = row["dtype_a"] == row["dtype_b"] and row["dtype_a"].endswith("int64")
         differs = row["n_changed"] if "n_changed" in links else l2[i] != 0
-        row["status"] = (
-            "changed" if differs or (is_long and cells["digest"][cell] != cells["digest"][b[i]]) else "same"
-        )
+        row["status"] = "changed" if differs or (is_long and cells["digest"][cell] != cells["digest"][b[i]]) else "same"
     return list(rows.values())
 
 
@@ -197,8 +191,4 @@ def frozen_rows(rows: Sequence[Row], text: str) -> list[Row]:
     """The weights, or their slices, that a `--frozen` selector names."""
     selector = Selector.parse(text)
     named = ((row, *row["name"].partition("[")) for row in rows if row["role"] == "weight")
-    return [
-        row
-        for row, name, bracket, rest in named
-        if bracket + rest == selector.suffix and selector.matches(name)
-    ]
+    return [row for row, name, bracket, rest in named if bracket + rest == selector.suffix and selector.matches(name)]

@@ -50,7 +50,9 @@ def check_copies(
         if is_copy:
             continue
         if copy.step is None:
-            detail = "it stores no step, and is no numbered checkpoint again. Put its step in its name, as in model_step500."
+            detail = (
+                "it stores no step, and is no numbered checkpoint again. Put its step in its name, as in model_step500."
+            )
             problems.append(Problem(found.path, copy.run, None, None, "no_step", detail))
         elif original := survey.whereabouts.get(CheckpointId(copy.run, copy.step)):
             detail = (

@@ -31,9 +31,7 @@ def labeller(cohort: str | None, labels: Location | None) -> Labeller:
     try:
         pattern = re.compile(cohort) if cohort is not None else None
     except re.error as error:
-        raise CkptdiffError(
-            f"--cohort {cohort!r}: {error}. It is a regular expression, such as 'lr[^_]+'."
-        ) from error
+        raise CkptdiffError(f"--cohort {cohort!r}: {error}. It is a regular expression, such as 'lr[^_]+'.") from error
     listed = _read_labels(labels) if labels is not None else []
 
     def label(runs: Collection[str]) -> list[Label]:
@@ -42,18 +40,12 @@ def labeller(cohort: str | None, labels: Location | None) -> Labeller:
             if pattern and (match := pattern.search(run)):
                 found[run, "cohort"] = " ".join(filter(None, match.groups())) or match[0]
         if pattern and not found:
-            raise CkptdiffError(
-                f"--cohort {cohort!r} matches no run. Runs are named like {next(iter(runs), '')}."
-            )
+            raise CkptdiffError(f"--cohort {cohort!r} matches no run. Runs are named like {next(iter(runs), '')}.")
         unknown = dict.fromkeys(name for name, _, _ in listed if _run_named(name, runs) is None)
         for name in unknown:
-            log.warning(
-                "%s: there is no run %s. The nearest: %s.", labels, name, ", ".join(nearest(name, runs))
-            )
+            log.warning("%s: there is no run %s. The nearest: %s.", labels, name, ", ".join(nearest(name, runs)))
         if listed and len(unknown) == len({name for name, _, _ in listed}):
-            raise CkptdiffError(
-                f"--labels {labels} names none of the runs. Use the names in `ckptdiff summary`."
-            )
+            raise CkptdiffError(f"--labels {labels} names none of the runs. Use the names in `ckptdiff summary`.")
         found |= {(run, key): value for name, key, value in listed if (run := _run_named(name, runs))}
         return [(run, key, value) for (run, key), value in found.items()]
 
@@ -98,8 +90,7 @@ def _read_labels(path: Location) -> list[Label]:
                     for cell in next(csv.reader([line], delimiter=separator), [])
                 ]
                 columns = {
-                    key: next((cells.index(w) for w in words if w in cells), None)
-                    for key, words in HEADINGS.items()
+                    key: next((cells.index(w) for w in words if w in cells), None) for key, words in HEADINGS.items()
                 }
                 if None not in columns.values():
                     columns["seed"] = cells.index("seed") if "seed" in cells else None
@@ -110,21 +101,15 @@ def _read_labels(path: Location) -> list[Label]:
     raise CkptdiffError(f"--labels {path} has no header row with the columns run and cohort. Add one.")
 
 
-def _labels_in(
-    path: Location, rows: list[list[str]], columns: dict[str, int | None], first_line: int
-) -> list[Label]:
+def _labels_in(path: Location, rows: list[list[str]], columns: dict[str, int | None], first_line: int) -> list[Label]:
     labels: dict[tuple[str, str], str] = {}
     for line, row in enumerate(rows, first_line):
-        cells = {
-            key: row[at].strip() if at is not None and at < len(row) else "" for key, at in columns.items()
-        }
+        cells = {key: row[at].strip() if at is not None and at < len(row) else "" for key, at in columns.items()}
         run = cells.pop("run")
         if run.lower() in HEADINGS["run"] and cells["cohort"].lower() in HEADINGS["cohort"]:
             continue  # the header again, where two files were joined
         if cells["seed"] and not re.fullmatch(r"-?[0-9]+([.,]0+)?", cells["seed"]):
-            raise CkptdiffError(
-                f"--labels {path}, line {line}: the seed {cells['seed']!r} is no plain whole number."
-            )
+            raise CkptdiffError(f"--labels {path}, line {line}: the seed {cells['seed']!r} is no plain whole number.")
         cells["seed"] = re.sub(r"[.,]0+$", "", cells["seed"])
         for key, value in cells.items() if run else ():
             if value and labels.setdefault((run, key), value) != value:
@@ -132,7 +117,5 @@ def _labels_in(
                     f"--labels {path}, line {line}: {run} has the {key} {value} here and {labels[run, key]} above. Keep one."
                 )
     if not labels:
-        raise CkptdiffError(
-            f"--labels {path} has no row that gives a run its cohort. Add one under the header."
-        )
+        raise CkptdiffError(f"--labels {path} has no row that gives a run its cohort. Add one under the header.")
     return [(run, key, value) for (run, key), value in labels.items()]

@@ -60,9 +60,7 @@ def _of_matrix(
     tokens: dict[int, str],
 ) -> MovedRows:
     axis, overlap = axis % len(a.shape), tuple(map(min, a.shape, b.shape))
-    taken = [
-        range(t, t + 1) if isinstance(t, int) else t for t in selector.ranges(overlap) or map(range, overlap)
-    ]
+    taken = [range(t, t + 1) if isinstance(t, int) else t for t in selector.ranges(overlap) or map(range, overlap)]
     sq, sq_a, changed = _sums(reader, sliced(a, taken), sliced(b, taken), axis)
     is_vocabulary = axis == 0 and (EMBEDDING.search(name) or HEAD.search(name)) and "position" not in name
     is_vocabulary = is_vocabulary and len(tokens) / 2 < overlap[0] < 2 * len(tokens)
@@ -90,9 +88,7 @@ def _sums(reader: Reader, a: Tensor, b: Tensor, axis: int) -> NDArray[np.float64
         x, y = (side.values(reader, first, count).astype(np.float64) for side in (a, b))
         index = np.arange(first, first + count) // inner % size
         with np.errstate(all="ignore"):
-            for total, terms in zip(
-                sums, ((x - y) ** 2, x * x, (x != y) & ~(np.isnan(x) & np.isnan(y))), strict=True
-            ):
+            for total, terms in zip(sums, ((x - y) ** 2, x * x, (x != y) & ~(np.isnan(x) & np.isnan(y))), strict=True):
                 total += np.bincount(index, terms, size)
     return sums
 
@@ -107,6 +103,4 @@ def _tokens(reader: Reader, checkpoint: Checkpoint) -> dict[int, str]:
         tokens = dict(pieces) if pieces else {index: token for token, index in vocabulary.items()}
         return tokens | {added["id"]: added["content"] for added in saved.get("added_tokens", ())}
     except (CheckpointError, TypeError, ValueError, KeyError, AttributeError) as error:
-        raise CkptdiffError(
-            f"{file and file.path} is not a tokenizer's file. Repair it, or move it away."
-        ) from error
+        raise CkptdiffError(f"{file and file.path} is not a tokenizer's file. Repair it, or move it away.") from error

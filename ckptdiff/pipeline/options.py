@@ -48,9 +48,7 @@ class ScanOptions:
             raise CkptdiffError("--threads and --unit-mb must be positive.")
         for text in self.slices:
             if not Selector.parse(text).suffix:
-                raise CkptdiffError(
-                    f"--slice {text!r} has no slice. Write it like '{text}[:, 36:]', or use --only."
-                )
+                raise CkptdiffError(f"--slice {text!r} has no slice. Write it like '{text}[:, 36:]', or use --only.")
 
     def selectors(self) -> tuple[str, ...]:
         """What is to be measured. What is declared frozen must be, to be checked."""
@@ -80,13 +78,9 @@ def naming_of(rename: Sequence[str], param_names: Location | None) -> Naming:
         return Naming(tuple(renames))
     # One name on a line, or a printed list.
     lines = (
-        line
-        for line in read_typed(param_names, "--param-names").splitlines()
-        if not line.lstrip().startswith("#")
+        line for line in read_typed(param_names, "--param-names").splitlines() if not line.lstrip().startswith("#")
     )
     names = re.findall(r"[^\s,;'\"\[\]]+", "\n".join(lines))
     if not names:
-        raise CkptdiffError(
-            f"--param-names {param_names} is empty. List the parameters' names, one on each line."
-        )
+        raise CkptdiffError(f"--param-names {param_names} is empty. List the parameters' names, one on each line.")
     return Naming(tuple(renames), tuple(names))

@@ -32,9 +32,7 @@ class References:
                     f"--keep-reference {location} lies among the checkpoints of {root}. Choose a folder outside."
                 )
         if self._folder.is_dir() and not (self._folder / MARKER).exists() and any(self._folder.iterdir()):
-            raise CkptdiffError(
-                f"--keep-reference {location} holds other files. Choose a new or empty folder."
-            )
+            raise CkptdiffError(f"--keep-reference {location} holds other files. Choose a new or empty folder.")
 
     def stand_in(self, known: dict[CheckpointId, Known]) -> None:
         """Let the kept weights be the source of each checkpoint whose own files are gone."""
@@ -71,11 +69,7 @@ class References:
             ) from error
 
     def _path(self, entry: Known) -> Path:
-        return (
-            self._folder
-            / f"run-{quote(entry.id.run, safe='')}"
-            / f"step{entry.id.step}-{entry.stamp}.safetensors"
-        )
+        return self._folder / f"run-{quote(entry.id.run, safe='')}" / f"step{entry.id.step}-{entry.stamp}.safetensors"
 
     def _keep(self, entry: Known, path: Path, cache: IndexCache) -> None:
         assert entry.source is not None

@@ -25,9 +25,7 @@ class RunNamer:
             self._roots[each.run].add(seen_under.get(each, row["root"]))
         self._claims = Counter(run for _, run in new)
 
-    def name(
-        self, root: str, run: str, sources: Mapping[int | None, Source], digest: Callable[[Source], str]
-    ) -> str:
+    def name(self, root: str, run: str, sources: Mapping[int | None, Source], digest: Callable[[Source], str]) -> str:
         """The run's own name if it is free or already this run's, or else with folders of its root before it."""
         folders = [part for part in root.split("/") if part]
         folders = folders[:-1] if folders[-1:] == [run] else folders
@@ -47,9 +45,7 @@ class RunNamer:
             row["path"].rpartition("/")[0] == folder for row in self._rows[name].values()
         )
 
-    def _has_moved(
-        self, name: str, sources: Mapping[int | None, Source], digest: Callable[[Source], str]
-    ) -> bool:
+    def _has_moved(self, name: str, sources: Mapping[int | None, Source], digest: Callable[[Source], str]) -> bool:
         """Its files have left their old place, and no step that both have says that this is another run."""
         rows = self._rows[name]
         if not rows or exists(rows[max(rows)]["path"]):

@@ -70,9 +70,7 @@ class ScanSession:
             )
         if self._references:
             self._references.stand_in(survey.known)
-        self._plan = plan(
-            survey.known, self._done_pairs(snapshot), survey.architectures, self._wishes(snapshot)
-        )
+        self._plan = plan(survey.known, self._done_pairs(snapshot), survey.architectures, self._wishes(snapshot))
         for notice in self._notices():
             log.warning(notice)
         self.collector = Collector(self._volume, survey, self._plan.jobs)
@@ -89,8 +87,7 @@ class ScanSession:
         """Refuse a selector that matches nothing, and give the rows of the `frozen` table."""
         survey, options = self._survey, self._options
         latest = {
-            each.run: survey.architectures[survey.known[each].architecture]
-            for each in sorted(survey.whereabouts)
+            each.run: survey.architectures[survey.known[each].architecture] for each in sorted(survey.whereabouts)
         }
         if latest and (options.only or options.slices or options.frozen):
             shapes = [
@@ -163,9 +160,7 @@ class ScanSession:
 
     def finish(self) -> ScanResult:
         survey, collector = self._survey, self.collector
-        rows = (
-            Snapshot.of(self._volume).read("checkpoints").select(*CHECKPOINT, "digest", "stamp").iter_rows()
-        )
+        rows = Snapshot.of(self._volume).read("checkpoints").select(*CHECKPOINT, "digest", "stamp").iter_rows()
         current = {each: known.stamp for each, known in survey.known.items()}
         stored = {
             CheckpointId(run, step): digest
@@ -179,9 +174,7 @@ class ScanSession:
         def change(store: Transaction) -> None:
             self._replace_problems(store, of_files, self._plan.problems)
             self._record_whereabouts(store)
-            store.replace(
-                "missing_pairs", frame("missing_pairs", [(p.kind, *p.a, *p.b) for p in self._plan.lost])
-            )
+            store.replace("missing_pairs", frame("missing_pairs", [(p.kind, *p.a, *p.b) for p in self._plan.lost]))
             kept = store.read("copies").filter(~pl.col("run").is_in(self._runs))
             store.replace("copies", pl.concat([kept, frame("copies", copies)]).sort("run", "location"))
             baselines = frame("labels", [(run, "baseline", "true") for run in self._plan.baselines])
@@ -194,9 +187,7 @@ class ScanSession:
         commit(self._volume, change)
         if self._references:
             size = self._references.refresh(survey.known, stored, self.cache)
-            log.warning(
-                "The kept references take %s MB in %s.", f"{size / 1e6:,.1f}", self._options.keep_reference
-            )
+            log.warning("The kept references take %s MB in %s.", f"{size / 1e6:,.1f}", self._options.keep_reference)
         return ScanResult(
             store=self._volume.location,
             n_runs=len(self._runs),
@@ -204,9 +195,7 @@ class ScanSession:
             n_measured=len(collector.measured),
             n_pairs=collector.n_pairs,
             bytes_read=collector.bytes_read,
-            problems=tuple(
-                f"{p.path or p.run}{f', {p.name}' if p.name else ''}: {p.detail}" for p in problems
-            ),
+            problems=tuple(f"{p.path or p.run}{f', {p.name}' if p.name else ''}: {p.detail}" for p in problems),
             failed_units=collector.failed_units,
         )
 
@@ -215,10 +204,7 @@ class ScanSession:
         roots = list(map(printable, self._roots))
         moved = (pl.col("scope") != OF_CHECKPOINT) & pl.col("run").is_in(self._runs).fill_null(False)
         kept = store.read("problems").filter(~(pl.col("scope").is_in([OF_PLAN, *roots]) | moved))
-        rows = [
-            (*p, next((root for root in roots if (p.path or "").startswith(root)), roots[0]))
-            for p in of_files
-        ]
+        rows = [(*p, next((root for root in roots if (p.path or "").startswith(root)), roots[0])) for p in of_files]
         rows += [(*problem, OF_PLAN) for problem in of_plan]
         problems = pl.concat([kept, frame("problems", rows)])
         store.replace("problems", problems.sort(problems.columns))
@@ -232,6 +218,4 @@ class ScanSession:
         columns = [*CHECKPOINT, "stamp", "path", "root", "location"]
         if now:
             places = pl.DataFrame(now, schema=columns, orient="row")
-            store.replace(
-                "checkpoints", store.read("checkpoints").update(places, on=columns[:3]).sort(CHECKPOINT)
-            )
+            store.replace("checkpoints", store.read("checkpoints").update(places, on=columns[:3]).sort(CHECKPOINT))

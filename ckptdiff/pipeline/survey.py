@@ -70,13 +70,10 @@ class Survey:
 
 
 class Surveyor:
-    def __init__(
-        self, snapshot: Snapshot, naming: Naming, selectors: tuple[str, ...], cache: IndexCache
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, naming: Naming, selectors: tuple[str, ...], cache: IndexCache) -> None:
         self._naming, self._selectors, self._cache, self._snapshot = naming, selectors, cache, snapshot
         self._rows: dict[CheckpointId, dict[str, Any]] = {
-            CheckpointId(row["run"], row["step"]): row
-            for row in snapshot.read("checkpoints").iter_rows(named=True)
+            CheckpointId(row["run"], row["step"]): row for row in snapshot.read("checkpoints").iter_rows(named=True)
         }
         self._survey = survey = Survey()
         for each, row in self._rows.items():
@@ -118,9 +115,7 @@ class Surveyor:
         rows = {each: row for each, row in self._rows.items() if not each.run.startswith(BASE_PREFIX)}
         by_path = {(row["path"], row["stamp"]): each for each, row in rows.items()}
         unmoved = {by_path.get((each.path, each.stamp)) for each in found}
-        by_location = {
-            (row["location"], row["stamp"]): each for each, row in rows.items() if each not in unmoved
-        }
+        by_location = {(row["location"], row["stamp"]): each for each, row in rows.items() if each not in unmoved}
         copies = {
             (location, stamp): (run, step, digest)
             for run, step, location, stamp, digest, selection in self._snapshot.read("copies").iter_rows()
@@ -128,13 +123,9 @@ class Surveyor:
         }
         survey, new, lacking, again = self._survey, [], {}, []
         for each in found:
-            checkpoint = by_path.get((each.path, each.stamp)) or by_location.pop(
-                (each.location, each.stamp), None
-            )
+            checkpoint = by_path.get((each.path, each.stamp)) or by_location.pop((each.location, each.stamp), None)
             if checkpoint:
-                survey.known[checkpoint] = replace(
-                    survey.known[checkpoint], source=each.source, naming=self._naming
-                )
+                survey.known[checkpoint] = replace(survey.known[checkpoint], source=each.source, naming=self._naming)
                 survey.whereabouts[checkpoint] = each
                 if missing(self._selectors, survey.known[checkpoint].measured):
                     lacking[checkpoint] = each
@@ -179,9 +170,7 @@ class Surveyor:
         shapes, facts = checkpoint.shapes(), checkpoint.facts
         architecture = digests.of_shapes(shapes.items())
         self._survey.architectures.setdefault(architecture, shapes)
-        self._survey.aliases |= {
-            later: shapes[kept] for later, kept in checkpoint.ties.items() if kept in shapes
-        }
+        self._survey.aliases |= {later: shapes[kept] for later, kept in checkpoint.ties.items() if kept in shapes}
         return Header(
             *(
                 found.path,
@@ -198,16 +187,12 @@ class Surveyor:
     def _claim(self, opened: list[Opened]) -> None:
         """Give each new checkpoint its run and step. A numbered name goes before `last` or `best`."""
         survey, by_run = self._survey, defaultdict[tuple[str, str], list[Opened]](list)
-        for each in sorted(
-            opened, key=lambda each: (not each.place.numbered, -each.header.bytes, each.found.path)
-        ):
+        for each in sorted(opened, key=lambda each: (not each.place.numbered, -each.header.bytes, each.found.path)):
             by_run[printable(each.found.root), each.place.run].append(each)
         roots = {each: printable(found.root) for each, found in survey.whereabouts.items()}
         namer = RunNamer(self._rows, roots, list(by_run))
         stepped = {each.run for each in self._rows if each.step}
-        rewritten = {
-            row["path"]: each for each, row in self._rows.items() if not each.run.startswith(BASE_PREFIX)
-        }
+        rewritten = {row["path"]: each for each, row in self._rows.items() if not each.run.startswith(BASE_PREFIX)}
         for (root, natural), members in by_run.items():
             sample = {each.place.step: each.found.source for each in reversed(members)}
             run = namer.name(
@@ -253,9 +238,7 @@ class Surveyor:
             raise CkptdiffError(f"--base {found.path}: {error}") from error
         place = place_of(posixpath.dirname(found.source.folder), found.source, Stored())
         is_file = found.source.path != found.source.folder
-        base = CheckpointId(
-            BASE_PREFIX + place.run + (f"/{place.stem}" if is_file or place.numbered else ""), 0
-        )
+        base = CheckpointId(BASE_PREFIX + place.run + (f"/{place.stem}" if is_file or place.numbered else ""), 0)
         before = self._survey.known.get(base)
         self._add(base, found, header)
         if before and before.stamp == found.stamp:

@@ -31,6 +31,8 @@ class Devices:
     def measure(
         self, unit: Unit, indexes: IndexCache, threads: int | None, progress: Progress = lambda _: None
     ) -> UnitResult:
+        if threads is not None and threads < 1:
+            raise CkptdiffError("--threads must be at least 1.")
         backend = self._free.get()
         try:
             return measure_unit(unit, backend, indexes, threads, progress)
@@ -92,8 +94,6 @@ def measure_here(
         return
     waiting, running = iter(units), set[Future[tuple[Unit, UnitResult]]]()
     with ThreadPoolExecutor(pool.count) as executor, interrupt:
-        while running := running | {
-            executor.submit(measure, u) for u in islice(waiting, pool.count - len(running))
-        }:
+        while running := running | {executor.submit(measure, u) for u in islice(waiting, pool.count - len(running))}:
             finished, running = wait(running, return_when=FIRST_COMPLETED)
             yield from (future.result() for future in finished)

@@ -38,9 +38,7 @@ def is_same_model(reference: Shapes, other: Shapes) -> bool:
     matching = sum(reference.get(name) == shape for name, shape in other.items())
     if reference.keys() == other.keys():
         return 2 * matching >= len(other)
-    mostly = matching >= MOSTLY * min(len(reference), len(other)) and 2 * matching >= max(
-        len(reference), len(other)
-    )
+    mostly = matching >= MOSTLY * min(len(reference), len(other)) and 2 * matching >= max(len(reference), len(other))
     return mostly and _depth(reference) == _depth(other)
 
 
@@ -74,6 +72,4 @@ def mismatches(reference: Shapes, other: Shapes, whose: str) -> Iterator[tuple[s
 
 
 def _depth(shapes: Shapes) -> int:
-    return max(
-        (int(layer[1]) for name in shapes if (layer := re.search(r"\.([0-9]{1,6})\.", name))), default=0
-    )
+    return max((int(layer[1]) for name in shapes if (layer := re.search(r"\.([0-9]{1,6})\.", name))), default=0)

@@ -50,10 +50,7 @@ def units_of(job: Job, shapes: Shapes, unit_bytes: int) -> list[Unit]:
     across = {side for pair in job.pairs if pair.kind == "cross_run" for side in (pair.a, pair.b)}
     elements = max(1, sum(map(math.prod, shapes.values())))
     # Of a checkpoint that is only compared with its own run, just the weights are read.
-    sizes = (
-        m.source.nbytes if m.own or m.id in across else min(m.source.nbytes, 4 * elements)
-        for m in job.members
-    )
+    sizes = (m.source.nbytes if m.own or m.id in across else min(m.source.nbytes, 4 * elements) for m in job.members)
     per_element = sum(sizes) / elements
     per_name = 3 * (len(job.members) * BYTES_FOR_A_TENSOR + len(job.pairs) * BYTES_FOR_A_PAIR)
 

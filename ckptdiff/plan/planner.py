@@ -57,14 +57,10 @@ def plan(
     for run, step in sorted(known):
         if not run.startswith(BASE_PREFIX):
             steps[run].append(step)
-    latest = {
-        run: known[CheckpointId(run, steps[run][-1])].architecture for run in sorted(steps, key=natural)
-    }
+    latest = {run: known[CheckpointId(run, steps[run][-1])].architecture for run in sorted(steps, key=natural)}
     result, families = Plan(), families_of(latest, architectures)
     for family in families:
-        planner = _FamilyPlanner(
-            family, {run: steps[run] for run in family.runs}, known, architectures, wishes
-        )
+        planner = _FamilyPlanner(family, {run: steps[run] for run in family.runs}, known, architectures, wishes)
         planner.add_to(result, done)
     for family in families[1:]:
         detail = f"its model is not that of {families[0].runs[0]}, so the two are not compared."
@@ -118,9 +114,7 @@ class _FamilyPlanner:
 
     def _shares_tensors(self, base: CheckpointId) -> bool:
         shapes = self.family.shapes
-        return any(
-            shapes.get(name) == shape for name, shape in under_names_of(shapes, self._shapes(base)).items()
-        )
+        return any(shapes.get(name) == shape for name, shape in under_names_of(shapes, self._shapes(base)).items())
 
     def _spectra(self, ids: list[CheckpointId], base: CheckpointId | None) -> Iterator[Work]:
         for each in (each for each in ids if self.known[each].source):
@@ -135,19 +129,13 @@ class _FamilyPlanner:
 
     def _variants(self, ids: list[CheckpointId]) -> list[CheckpointId]:
         """One checkpoint for each run and architecture."""
-        return list({(each.run, self.known[each].architecture): each for each in reversed(ids)}.values())[
-            ::-1
-        ]
+        return list({(each.run, self.known[each].architecture): each for each in reversed(ids)}.values())[::-1]
 
-    def _problems(
-        self, ids: list[CheckpointId], base: CheckpointId | None, lost: Counter[str]
-    ) -> Iterator[Problem]:
+    def _problems(self, ids: list[CheckpointId], base: CheckpointId | None, lost: Counter[str]) -> Iterator[Problem]:
         first = self.family.runs[0]
         for each in self._variants(ids):
             source, shapes = self.known[each].source, self._shapes(each)
-            found = (
-                [] if shapes is self.family.shapes else list(mismatches(self.family.shapes, shapes, first))
-            )
+            found = [] if shapes is self.family.shapes else list(mismatches(self.family.shapes, shapes, first))
             if base and each.run == first:
                 found += mismatches(self._shapes(base), shapes, "the base")
             yield from (Problem(source and source.path, *each, *mismatch) for mismatch in found)

@@ -23,9 +23,7 @@ def branch_gradients(
     """
     parameters, branch = list(parameters), list(branch)
     if len(parameters) != len(branch):
-        raise CkptdiffError(
-            f"branch has {len(branch)} gradients for {len(parameters)} parameters. Use None for zeros."
-        )
+        raise CkptdiffError(f"branch has {len(branch)} gradients for {len(parameters)} parameters. Use None for zeros.")
     for index, (parameter, gradient) in enumerate(zip(parameters, branch, strict=True)):
         if gradient is not None and gradient.shape != parameter.shape:
             raise CkptdiffError(
@@ -60,9 +58,7 @@ def _synchronized(
         for parameter, gradient in zip(parameters, branch, strict=True):
             # Zeros, not None: every rank must reduce the same tensors.
             parameter.grad = (
-                torch.zeros_like(parameter)
-                if gradient is None
-                else gradient.detach().to(parameter.dtype, copy=True)
+                torch.zeros_like(parameter) if gradient is None else gradient.detach().to(parameter.dtype, copy=True)
             )
         synchronize(parameters)
         return [parameter.grad for parameter in parameters]

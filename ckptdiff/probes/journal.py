@@ -25,9 +25,7 @@ class Journal:
             )
             atexit.register(self._close, self._writer, os.getpid())
         assert self._writer.stdin is not None
-        self._writer.stdin.write(
-            json.dumps([self._run, step, time.time_ns(), grad_norm, snr]).encode() + b"\n"
-        )
+        self._writer.stdin.write(json.dumps([self._run, step, time.time_ns(), grad_norm, snr]).encode() + b"\n")
 
     @staticmethod
     def _close(writer: "subprocess.Popen[bytes]", owner: int) -> None:

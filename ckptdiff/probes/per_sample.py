@@ -85,10 +85,7 @@ def per_sample_gradients(
 def save_gradients_json(path: str | os.PathLike[str], results: Mapping[str, Results]) -> None:
     """Write `{model: results of per_sample_gradients}` for `ckptdiff grads`. NaN is written as null."""
     finite = {
-        model: {
-            layer: {key: v if math.isfinite(v) else None for key, v in of.items()}
-            for layer, of in layers.items()
-        }
+        model: {layer: {key: v if math.isfinite(v) else None for key, v in of.items()} for layer, of in layers.items()}
         for model, layers in results.items()
     }
     Path(path).write_text(json.dumps(finite, indent=2) + "\n")
@@ -118,20 +115,14 @@ def _gradients(loss: torch.Tensor, parameters: dict[str, torch.Tensor]) -> dict[
     if not loss.requires_grad:
         return {}
     found = torch.autograd.grad(loss, list(parameters.values()), allow_unused=True)
-    return {
-        name: dense(gradient)
-        for name, gradient in zip(parameters, found, strict=True)
-        if gradient is not None
-    }
+    return {name: dense(gradient) for name, gradient in zip(parameters, found, strict=True) if gradient is not None}
 
 
 @contextmanager
 def _undisturbed(model: torch.nn.Module) -> Iterator[Callable[[], None]]:
     """Dropout draws random numbers, and batch norm updates its buffers. Both are put back."""
     owners = [
-        (module, name, b, b.clone())
-        for module in model.modules()
-        for name, b in module.named_buffers(recurse=False)
+        (module, name, b, b.clone()) for module in model.modules() for name, b in module.named_buffers(recurse=False)
     ]
     modes = [(module, module.training) for module in model.modules()]
     states = random.getstate(), np.random.get_state()

@@ -57,9 +57,7 @@ class Recorder:
                 file=sys.stderr,
             )
 
-    def _before(
-        self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Any, Any] | None:
+    def _before(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any] | None:
         if self._broken:
             return None
         with self._harmless():
@@ -98,11 +96,7 @@ class Recorder:
         """SGD and Muon keep no counter. After a resume, that of an optimizer beside them stands in."""
         if not optimizer.state or _counter(optimizer) is not None:
             return 0
-        others = (
-            other
-            for other in gc.get_objects()
-            if issubclass(type(other), Optimizer) and "state" in vars(other)
-        )
+        others = (other for other in gc.get_objects() if issubclass(type(other), Optimizer) and "state" in vars(other))
         return max(((_counter(other) or 0) - (other in self._tracks) for other in others), default=0)
 
     @torch.no_grad()

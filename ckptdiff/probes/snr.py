@@ -52,12 +52,8 @@ class GradSNR:
         parameters = list(parameters)
         shapes = [parameter.shape for parameter in parameters]
         if not shapes or self._shapes not in (None, shapes):
-            raise CkptdiffError(
-                "observe needs the same parameters at each call. An iterator of them may be used up."
-            )
+            raise CkptdiffError("observe needs the same parameters at each call. An iterator of them may be used up.")
         self._shapes = shapes
         gradients = [None if p.grad is None else dense(p.grad) for p in parameters]
         self._averages.add(gradients, squared_norm(g for g in gradients if g is not None))
-        return (
-            ratio(self._averages.signal(), self._averages.power) if self._averages.count > WARM_UP else None
-        )
+        return ratio(self._averages.signal(), self._averages.power) if self._averages.count > WARM_UP else None

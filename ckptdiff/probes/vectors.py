@@ -15,9 +15,7 @@ def total(terms: Iterable[torch.Tensor]) -> float:
     """The sum of scalars, with one wait for each device. A sharded scalar is gathered from all ranks."""
     by_device: dict[torch.device, list[torch.Tensor]] = {}
     for term in terms:
-        by_device.setdefault(term.device, []).append(
-            term.full_tensor() if hasattr(term, "full_tensor") else term
-        )
+        by_device.setdefault(term.device, []).append(term.full_tensor() if hasattr(term, "full_tensor") else term)
     return sum((float(torch.stack(on_device).sum()) for on_device in by_device.values()), 0.0)
 
 

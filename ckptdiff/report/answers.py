@@ -54,15 +54,11 @@ class Answers:
     def verdict(self) -> str:
         if not self.runs:
             return "The store has no checkpoints. Add some with `ckptdiff scan FOLDER`."
-        scope = f"{counted(len(self.runs), 'run')} ({counted(sum(r['n_checkpoints'] for r in self.runs), 'checkpoint')})"
-        found = [
-            counted(self.count(severity), severity) for severity in SEVERITIES[:2] if self.count(severity)
-        ]
-        left_out = (
-            f" Not everything was measured: {counted(len(self.problems), 'problem')}."
-            if self.problems
-            else ""
+        scope = (
+            f"{counted(len(self.runs), 'run')} ({counted(sum(r['n_checkpoints'] for r in self.runs), 'checkpoint')})"
         )
+        found = [counted(self.count(severity), severity) for severity in SEVERITIES[:2] if self.count(severity)]
+        left_out = f" Not everything was measured: {counted(len(self.problems), 'problem')}." if self.problems else ""
         return f"{' and '.join(found) if found else 'Nothing wrong found'} in {scope}.{left_out}"
 
     def gaps(self) -> list[str]:
@@ -75,9 +71,7 @@ class Answers:
         if self.runs and all(run["n_checkpoints"] == 1 for run in self.runs):
             notes.append("With one checkpoint in each run, there is no drift, and no check over time.")
         if partial := sum(not run["complete"] for run in self.runs):
-            notes.append(
-                f"{counted(partial, 'run')} scanned with --only: nothing is claimed of the whole model."
-            )
+            notes.append(f"{counted(partial, 'run')} scanned with --only: nothing is claimed of the whole model.")
         return notes
 
     def optimizer(self) -> str:
@@ -86,11 +80,7 @@ class Answers:
             return "No optimizer state with a step counter was found, so resets cannot be checked."
         if any(finding.kind == "optimizer_reset" for finding in self.findings):
             return "Optimizer state was lost on a resume: see optimizer_reset."
-        scope = (
-            "every run"
-            if len(counting) == len(self.runs)
-            else f"the {counted(len(counting), 'run')} that saved it"
-        )
+        scope = "every run" if len(counting) == len(self.runs) else f"the {counted(len(counting), 'run')} that saved it"
         return f"Optimizer state carries on without a reset in {scope}."
 
 
@@ -98,16 +88,12 @@ def answers_of(session: Session) -> Answers:
     session.keep("relations", "model_diffs", "model_norms", "moment_totals")
     runs = sorted(session.rows(RUNS), key=lambda run: (run["first_step"], natural(run["run"])))
     relations = {frozenset((r["run_a"], r["run_b"])): r for r in session.rows("from relations")}
-    firsts, keys = (
-        {(r["run_a"], r["run_b"]): r for r in session.rows(q)} for q in (FIRST_DIFFERENCES, CONFIG_KEYS)
-    )
+    firsts, keys = ({(r["run_a"], r["run_b"]): r for r in session.rows(q)} for q in (FIRST_DIFFERENCES, CONFIG_KEYS))
     for index, run in enumerate(runs):
         earlier = [(other["run"], relations[frozenset((run["run"], other["run"]))]) for other in runs[:index]]
         run["relation"], run["evidence"] = "", ""
         if earlier:
-            other, r = min(
-                earlier, key=lambda e: (CLOSENESS.index(e[1]["relation"]), -(e[1]["last_equal_step"] or 0))
-            )
+            other, r = min(earlier, key=lambda e: (CLOSENESS.index(e[1]["relation"]), -(e[1]["last_equal_step"] or 0)))
             pair = (r["run_a"], r["run_b"])
             run["relation"], run["evidence"] = (
                 _relation(other, r),
@@ -124,12 +110,8 @@ def grouped(findings: list[Row]) -> list[Finding]:
         rows = list(members)
         for row in rows[:1] if kind in PER_TENSOR else rows:
             tensor = f", {row['name']}" if kind in PER_TENSOR else ""
-            others = (
-                f" and {counted(len(rows) - 1, 'more tensor')}" if kind in PER_TENSOR and rows[1:] else ""
-            )
-            groups.append(
-                Finding(severity, kind, f"{run}, step {row['step']}{tensor}{others}", row["message"])
-            )
+            others = f" and {counted(len(rows) - 1, 'more tensor')}" if kind in PER_TENSOR and rows[1:] else ""
+            groups.append(Finding(severity, kind, f"{run}, step {row['step']}{tensor}{others}", row["message"]))
     return groups
 
 
@@ -159,9 +141,7 @@ def _relation(other: str, row: Row) -> str:
             return f"same start as {other}, apart at {apart}"
         case "independent":
             return "independent"
-    return "unknown: " + (
-        "no comparable step with a run above" if not row["n_shared_steps"] else "too little evidence"
-    )
+    return "unknown: " + ("no comparable step with a run above" if not row["n_shared_steps"] else "too little evidence")
 
 
 def _evidence(relation: Row, first: Row | None, config: Row | None) -> str:

@@ -94,11 +94,7 @@ def lines(points: Iterable[Point], title: str, most_points: int, series_names: S
     }
     for mark in present:
         place = (
-            {"value": 0}
-            if mark == "NaN or infinite"
-            else {"value": "height"}
-            if mark == "exactly 0" and is_log
-            else y
+            {"value": 0} if mark == "NaN or infinite" else {"value": "height"} if mark == "exactly 0" and is_log else y
         )
         layers.append({
             "transform": [{"filter": {"field": "mark", "equal": mark}}],
@@ -154,9 +150,7 @@ def heat_map(points: Sequence[Point], title: str) -> Spec:
         },
     ]
     if any(row["y"] for row in rows):
-        layers.append(
-            {"transform": [{"filter": "datum.y != null"}], "mark": "rect", "encoding": {"color": colour}}
-        )
+        layers.append({"transform": [{"filter": "datum.y != null"}], "mark": "rect", "encoding": {"color": colour}})
     return {
         "data": {"values": rows},
         "height": min(720, 22 * len(names)),
@@ -179,9 +173,7 @@ def paths(points: Sequence[tuple[Point, float]], titles: tuple[str, str]) -> Spe
         }
         for p, y in points
     ]
-    style = _style(
-        sorted(map(safe, last), key=natural), sorted({safe(point.category) for point, _ in points})
-    )
+    style = _style(sorted(map(safe, last), key=natural), sorted({safe(point.category) for point, _ in points}))
     axes = {
         a: {"field": a, "type": "quantitative", "title": t, "scale": {"zero": False, "padding": 12}}
         for a, t in zip("xy", titles, strict=True)
@@ -217,7 +209,7 @@ def _style(names: list[str], categories: list[str]) -> Spec:
         "symbolOpacity": 1,
     }
     shared = {"field": "series", "title": None, "legend": legend}
-    dashes = [DASHES[index // len(COLOURS)] for index in range(len(names))]
+    dashes = [DASHES[index % len(DASHES)] for index in range(len(names))]  # so that coinciding lines both show
     return {
         "color": shared | {"scale": {"domain": names, "range": COLOURS}},
         "strokeDash": shared | {"scale": {"domain": names, "range": dashes}},

@@ -33,9 +33,8 @@ def diff_lines(rows: Sequence[Row], top: int, width: int) -> list[str]:
     tally = Counter(row["status"] for row in weights)
     if not differs(rows):
         recast = sum(row["dtype_a"] != row["dtype_b"] for row in weights)
-        verdict = (
-            f"Identical: all {counted(len(weights), 'weight')} are equal"
-            + f", {recast} in another dtype" * bool(recast)
+        verdict = f"Identical: all {counted(len(weights), 'weight')} are equal" + f", {recast} in another dtype" * bool(
+            recast
         )
     elif tally["same"] == len(weights):
         verdict = f"Different: all {counted(len(weights), 'weight')} are equal, but other state is not"
@@ -47,9 +46,7 @@ def diff_lines(rows: Sequence[Row], top: int, width: int) -> list[str]:
     for role in dict.fromkeys(row["role"] for row in whole if row["role"] != WEIGHT):
         of_role = [row["status"] for row in whole if row["role"] == role]
         state = (
-            f"{sum(s != 'same' for s in of_role)} of {len(of_role)} differ"
-            if role in roles
-            else STATUSES[of_role[0]]
+            f"{sum(s != 'same' for s in of_role)} of {len(of_role)} differ" if role in roles else STATUSES[of_role[0]]
         )
         lines.append(f"{safe(role)}: {state}.")
     for status in ("shape", "only_a", "only_b", *["same"] * bool(tally["changed"])):
@@ -60,9 +57,7 @@ def diff_lines(rows: Sequence[Row], top: int, width: int) -> list[str]:
         ]
         label = STATUSES[status]
         lines += wrapped(f"{label[0].upper()}{label[1:]}: {_some(names)}", width) if names else []
-    compared = [
-        row for row in rows if row["status"] == "changed" or (row["name"].endswith("]") and row["numel"])
-    ]
+    compared = [row for row in rows if row["status"] == "changed" or (row["name"].endswith("]") and row["numel"])]
     compared = [row for row in compared if row["role"] in (WEIGHT, "lora_delta")] or compared
     compared.sort(key=lambda row: (not row["name"].endswith("]"), -_magnitude(row)))
     if compared:
@@ -78,9 +73,7 @@ def diff_lines(rows: Sequence[Row], top: int, width: int) -> list[str]:
 def frozen_lines(selector: str, rows: Sequence[Row], width: int) -> list[str]:
     moved = [row["name"] for row in rows if row["status"] != "same"]
     if moved or not rows:
-        return wrapped(
-            f"Frozen {selector} did NOT hold: {len(moved)} of {len(rows)} differ: {_some(moved)}", width
-        )
+        return wrapped(f"Frozen {selector} did NOT hold: {len(moved)} of {len(rows)} differ: {_some(moved)}", width)
     return wrapped(f"Frozen {selector} held: {counted(len(rows), 'tensor')} unchanged.", width)
 
 
@@ -93,11 +86,7 @@ def inspect_lines(checkpoint: Checkpoint, run: str, step: int | None, width: int
         ("layout", f"{checkpoint.layout}, {counted(len(source.files), 'file')}, {size(source.nbytes)}"),
         ("run", run),
         ("step", "not stored" if step is None else str(step)),
-        *(
-            (name, shown(value))
-            for name, value in (("lr", facts.lr), ("loss", facts.loss))
-            if value is not None
-        ),
+        *((name, shown(value)) for name, value in (("lr", facts.lr), ("loss", facts.loss)) if value is not None),
         ("parameters", f"{parameters:,}" + f", and {counted(buffers, 'buffer')}" * bool(buffers)),
         ("ties", _some([f"{later} = {kept}" for later, kept in checkpoint.ties.items()]) or "none"),
     ]
@@ -109,18 +98,13 @@ def inspect_lines(checkpoint: Checkpoint, run: str, step: int | None, width: int
         entries.append(
             (
                 "state named",
-                ", ".join(f"{n} by {how}" for how, n in ways.items())
-                + "; see --param-names" * ("number" in ways),
+                ", ".join(f"{n} by {how}" for how, n in ways.items()) + "; see --param-names" * ("number" in ways),
             )
         )
     else:
         entries.append(("optimizer", "no state"))
-    entries += [
-        ("left out", f"{name}: {reason}") for name, reason in list(checkpoint.left_out.items())[:NAMES_SHOWN]
-    ]
-    lines = [
-        line for label, value in entries for line in wrapped(f"{label:<13}{value}", width, hanging=" " * 13)
-    ]
+    entries += [("left out", f"{name}: {reason}") for name, reason in list(checkpoint.left_out.items())[:NAMES_SHOWN]]
+    lines = [line for label, value in entries for line in wrapped(f"{label:<13}{value}", width, hanging=" " * 13)]
     roles = [
         (
             role,
@@ -140,9 +124,7 @@ def _shared_roles(rows: Sequence[Row]) -> set[str]:
 
 def _some(names: Iterable[str]) -> str:
     names = list(names)
-    return ", ".join(names[:NAMES_SHOWN]) + f" and {len(names) - NAMES_SHOWN} more" * (
-        len(names) > NAMES_SHOWN
-    )
+    return ", ".join(names[:NAMES_SHOWN]) + f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN)
 
 
 def _magnitude(row: Row) -> float:

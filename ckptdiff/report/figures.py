@@ -75,9 +75,7 @@ class Figures:
         known = self._runs()
         for run in request.runs:
             if run not in known:
-                raise CkptdiffError(
-                    f"the store has no run {run}. The nearest: {', '.join(nearest(run, known))}."
-                )
+                raise CkptdiffError(f"the store has no run {run}. The nearest: {', '.join(nearest(run, known))}.")
         draw: Callable[[Request], Iterator[Panel]] = getattr(self, f"_{kind}")
         if panels := list(draw(request)):
             return panels
@@ -92,9 +90,7 @@ class Figures:
         if group is None:
             return [row["name"] for row in rows if not row["is_buffer"] and not row["is_slice"]]
         text = str(Selector.parse(group))
-        query = (
-            "select name from weight_names where selects($group, name) and (not is_buffer or name = $group)"
-        )
+        query = "select name from weight_names where selects($group, name) and (not is_buffer or name = $group)"
         if names := [row["name"] for row in self._session.rows(query, {"group": text})]:
             return names
         near = ", ".join(nearest(text, [row["name"] for row in rows])) or "none, the store is empty"
@@ -134,10 +130,10 @@ class Figures:
             yield from self._lines(request, f"{WHOLE_MODEL}, as one vector", DIVERGENCE, {}, metrics)
         for group in request.groups or ["*"] * request.summed:
             self._names(group)
-            title = f"{WHOLE_MODEL if group == '*' else group}, {'summed by tensor' if request.summed else 'as one vector'}"
-            yield from self._lines(
-                request, title, DIVERGENCE_BY, {"group": str(Selector.parse(group))}, metrics
+            title = (
+                f"{WHOLE_MODEL if group == '*' else group}, {'summed by tensor' if request.summed else 'as one vector'}"
             )
+            yield from self._lines(request, title, DIVERGENCE_BY, {"group": str(Selector.parse(group))}, metrics)
 
     def _moments(self, request: Request) -> Iterator[Panel]:
         sums = {"exp_avg_l2_sum": "sum of ‖exp_avg‖", "exp_avg_sq_mean_sum": "sum of mean(exp_avg_sq)"}
@@ -153,9 +149,7 @@ class Figures:
         if not request.groups:
             yield from self._lines(request, f"{WHOLE_MODEL}, as one vector", DRIFT, {}, metrics)
         for group in request.groups:
-            yield from self._lines(
-                request, f"{group}, as one vector", DRIFT_BY, {"names": self._names(group)}, metrics
-            )
+            yield from self._lines(request, f"{group}, as one vector", DRIFT_BY, {"names": self._names(group)}, metrics)
 
     def _layers(self, request: Request) -> Iterator[Panel]:
         runs = list(request.runs) or self._runs()
@@ -182,15 +176,11 @@ class Figures:
                 ]
                 if points:
                     spec = charts.heat_map(sorted(points, key=lambda point: order[point.series]), title)
-                    yield Panel(
-                        f"{group or 'each layer'}, {whose}", title, _with_values(LAYERS, params), spec
-                    )
+                    yield Panel(f"{group or 'each layer'}, {whose}", title, _with_values(LAYERS, params), spec)
 
     def _spread(self, request: Request) -> Iterator[Panel]:
         groups = {group: self._names(group) for group in request.groups} or {WHOLE_MODEL: ["*"]}
-        every_row = self._session.rows(
-            SPREAD, {"names": [name for names in groups.values() for name in names]}
-        )
+        every_row = self._session.rows(SPREAD, {"names": [name for names in groups.values() for name in names]})
         for group, names in groups.items():
             names = sorted(names, key=natural)[:: len(names) // len(charts.COLOURS) + 1]
             rows = [row for row in every_row if row["name"] in names]
@@ -222,9 +212,7 @@ class Figures:
     def _map(self, request: Request) -> Iterator[Panel]:
         if found := components.top_two(self._session, list(request.runs) or self._runs()):
             points, shares = found
-            first, second = (
-                f"component {i + 1}: {share:.0%} of the variance" for i, share in enumerate(shares)
-            )
+            first, second = (f"component {i + 1}: {share:.0%} of the variance" for i, share in enumerate(shares))
             title = "paths of the runs; the large dot is the last checkpoint"
             yield Panel(
                 "estimated from sketches",
@@ -272,9 +260,7 @@ def _with_values(sql: str, params: dict[str, Any]) -> str:
 
     def literal(value: Any) -> str:
         return (
-            f"[{', '.join(map(literal, value))}]"
-            if isinstance(value, list)
-            else "'" + value.replace("'", "''") + "'"
+            f"[{', '.join(map(literal, value))}]" if isinstance(value, list) else "'" + value.replace("'", "''") + "'"
         )
 
     return re.sub(r"\$(\w+)", lambda name: literal(params[name[1]]), sql)

@@ -35,9 +35,7 @@ def read_results(location: str) -> Results:
         try:
             return {key: math.nan if found.get(key) is None else float(found[key]) for key in MEASURES}
         except (TypeError, ValueError, OverflowError) as error:
-            raise CkptdiffError(
-                f"{location}: {what} has a measure that is no number ({error}). {SHAPE}"
-            ) from error
+            raise CkptdiffError(f"{location}: {what} has a measure that is no number ({error}). {SHAPE}") from error
 
     results = {
         model: {
@@ -55,9 +53,7 @@ def _from_store(location: str) -> Results:
     results: Results = {}
     with session(location) as opened:
         for row in opened.rows("from gradients order by run, step, name"):
-            results.setdefault(f"{row['run']}@{row['step']}", {})[row["name"]] = {
-                key: row[key] for key in MEASURES
-            }
+            results.setdefault(f"{row['run']}@{row['step']}", {})[row["name"]] = {key: row[key] for key in MEASURES}
     if not results:
         raise CkptdiffError(
             f"the store at {location} has no per-sample gradients. Pass store= to per_sample_gradients."

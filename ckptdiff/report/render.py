@@ -22,9 +22,7 @@ LONE_PANEL_WIDTH = 560
 def page(template: str, **values: Any) -> str:
     """Jinja escapes every value, and its `tojson` escapes `<`, so that no name can end the script."""
     loader = jinja2.PackageLoader("ckptdiff.report", "templates")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
-    )
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters["shown"] = shown
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     bundle = vl_convert.javascript_bundle(None).replace("</script", r"<\/script")
@@ -32,25 +30,19 @@ def page(template: str, **values: Any) -> str:
 
 
 def figure_data(panels: Sequence[Panel]) -> list[dict[str, Any]]:
-    return [
-        {"group": safe(p.group), "metric": p.metric, "sql": safe(p.sql, keep="\n"), "spec": p.spec}
-        for p in panels
-    ]
+    return [{"group": safe(p.group), "metric": p.metric, "sql": safe(p.sql, keep="\n"), "spec": p.spec} for p in panels]
 
 
 def write_plot(kind: str, panels: Sequence[Panel], path: Path) -> None:
     suffix = path.suffix.lower()
     if suffix == ".html":
-        write_file(
-            path, page("plot.html", title=kind, figures=[figure_data([panel]) for panel in panels]).encode()
-        )
+        write_file(path, page("plot.html", title=kind, figures=[figure_data([panel]) for panel in panels]).encode())
         return
     rows = [
         {
             "title": safe(group),
             "concat": [
-                panel.spec | {"width": PANEL_WIDTH if len(panels) > 1 else LONE_PANEL_WIDTH}
-                for panel in members
+                panel.spec | {"width": PANEL_WIDTH if len(panels) > 1 else LONE_PANEL_WIDTH} for panel in members
             ],
             "columns": 3,
             "resolve": {"scale": {"color": "independent" if kind == "layers" else "shared"}},
@@ -58,17 +50,13 @@ def write_plot(kind: str, panels: Sequence[Panel], path: Path) -> None:
         for group, members in groupby(panels, lambda panel: panel.group)
     ]
     independent = dict.fromkeys(("color", "strokeDash", "shape"), "independent")
-    spec = json.dumps(
-        {"vconcat": rows, "config": charts.CONFIG, "padding": 12, "resolve": {"scale": independent}}
-    )
+    spec = json.dumps({"vconcat": rows, "config": charts.CONFIG, "padding": 12, "resolve": {"scale": independent}})
     if suffix == ".png":
         write_file(path, vl_convert.vegalite_to_png(spec, scale=2))
     else:
         write_file(
             path,
-            vl_convert.vegalite_to_pdf(spec)
-            if suffix == ".pdf"
-            else vl_convert.vegalite_to_svg(spec).encode(),
+            vl_convert.vegalite_to_pdf(spec) if suffix == ".pdf" else vl_convert.vegalite_to_svg(spec).encode(),
         )
 
 

@@ -43,22 +43,16 @@ def _run_lines(answers: Answers, width: int) -> list[str]:
     columns = ["run", "steps", *["loss"] * has_loss, "relation"]
     rows, explained = [], 0
     for run in runs:
-        steps = (
-            f"{run['first_step']}-{run['last_step']}" if run["n_checkpoints"] > 1 else str(run["last_step"])
-        )
+        steps = f"{run['first_step']}-{run['last_step']}" if run["n_checkpoints"] > 1 else str(run["last_step"])
         rows.append([run["run"], steps, *[run["loss"]] * has_loss, run["relation"]])
     header, *body = table(columns, rows, digits=4)
     lines = [header]
     for run, line in zip(runs, body, strict=True):
         start = len(header) - len("relation")
-        lines += (
-            [line] if len(line) <= width else [line[:start].rstrip(), *wrapped(line[start:], width, "    ")]
-        )
+        lines += [line] if len(line) <= width else [line[:start].rstrip(), *wrapped(line[start:], width, "    ")]
         if run["evidence"] and (explained := explained + 1) <= MOST_EVIDENCE:
             lines += wrapped(run["evidence"], width, "    ")
     if len(runs) < len(answers.runs):
         tally = ", ".join(f"{n:,} {safe(kind)}" for kind, n in answers.relations.items())
-        lines += wrapped(
-            f"and {counted(len(answers.runs) - len(runs), 'more run')}. Pairs of runs: {tally}.", width
-        )
+        lines += wrapped(f"and {counted(len(answers.runs) - len(runs), 'more run')}. Pairs of runs: {tally}.", width)
     return lines

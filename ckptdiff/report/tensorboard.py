@@ -39,9 +39,7 @@ def export_tensorboard(session: Session, folder: Path) -> int:
     count = 0
     for run, of_run in groupby(session.table(CURVES)[1], lambda row: row[0]):
         # A run's name is text from a user, and must not lead out of the folder.
-        target = folder.joinpath(
-            *("_" + part if part in ("", ".", "..") else part for part in run.split("/"))
-        )
+        target = folder.joinpath(*("_" + part if part in ("", ".", "..") else part for part in run.split("/")))
         try:
             target.mkdir(parents=True, exist_ok=True)
             for earlier in target.glob(f"events.out.tfevents.*{SUFFIX}"):

@@ -43,21 +43,16 @@ def table(columns: Sequence[str], rows: Rows, width: int | None = None, digits: 
     """Aligned lines. Nothing is ever cut: given a width, the last column wraps if that helps."""
     cells = [[safe(name) for name in columns], *([shown(value, digits) for value in row] for row in rows)]
     widths = [max(len(line[i]) for line in cells) for i in range(len(columns))]
-    is_number = [
-        all(type(row[i]) in (int, float, Decimal, type(None)) for row in rows) for i in range(len(columns))
-    ]
+    is_number = [all(type(row[i]) in (int, float, Decimal, type(None)) for row in rows) for i in range(len(columns))]
     indent = sum(widths[:-1]) + 2 * (len(columns) - 1)
     lines = []
     for line in cells:
         padded = (
-            cell.rjust(w) if right else cell.ljust(w)
-            for cell, w, right in zip(line, widths, is_number, strict=True)
+            cell.rjust(w) if right else cell.ljust(w) for cell, w, right in zip(line, widths, is_number, strict=True)
         )
         text = "  ".join(padded).rstrip()
         if width and len(text) > width >= indent + NARROWEST_WRAP:
-            first, *rest = textwrap.wrap(
-                text[indent:], width - indent, break_long_words=False, break_on_hyphens=False
-            )
+            first, *rest = textwrap.wrap(text[indent:], width - indent, break_long_words=False, break_on_hyphens=False)
             lines += [text[:indent] + first, *(" " * indent + part for part in rest)]
         else:
             lines.append(text)
@@ -82,9 +77,7 @@ def write_csv(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
         if isinstance(value, str):
             text = safe(value, keep="\n")
             return f"'{text}" if FORMULA.match(text) and not PLAIN_NUMBER.fullmatch(text) else text
-        return (
-            json.dumps(plain(value), default=str) if isinstance(value, list | tuple | dict) else plain(value)
-        )
+        return json.dumps(plain(value), default=str) if isinstance(value, list | tuple | dict) else plain(value)
 
     csv.writer(out, lineterminator="\n").writerows([cell(value) for value in row] for row in (columns, *rows))
 

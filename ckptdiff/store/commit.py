@@ -162,9 +162,7 @@ def commit(volume: Volume, change: Callable[[Transaction], None], grace: float =
             if not transaction.changed:
                 return
             expired = [name for name, since in manifest.retired.items() if time.time() - since >= grace]
-            manifest.retired = {
-                name: since for name, since in manifest.retired.items() if name not in expired
-            }
+            manifest.retired = {name: since for name, since in manifest.retired.items() if name not in expired}
             manifest.commits = [*manifest.commits[-15:], mine]
             if volume.swap_manifest(manifest.encoded(), token):
                 _discard(volume, expired)
@@ -199,9 +197,7 @@ def check_is_a_store_or_empty(volume: Volume) -> None:
     if read_manifest(volume)[1] is None:
         with explained(volume, "read"):
             names = [name for folder in ("", "data", "pending") for name in volume.listing(folder)]
-        if foreign := [
-            n for n in names if not (n in OWN_NAMES or n.startswith(".") or OWN_FILE.fullmatch(n))
-        ]:
+        if foreign := [n for n in names if not (n in OWN_NAMES or n.startswith(".") or OWN_FILE.fullmatch(n))]:
             raise CkptdiffError(
                 f"{volume.location} is no store, and holds other files, such as {foreign[0]}. "
                 "Give --store a new or empty folder."

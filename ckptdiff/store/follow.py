@@ -37,9 +37,7 @@ def follow(location: str) -> None:
             rows = []
         except CkptdiffError as error:  # the rows are kept for the next try
             if not has_warned:
-                print(
-                    f"ckptdiff: gradients are not being saved, and training goes on: {error}", file=sys.stderr
-                )
+                print(f"ckptdiff: gradients are not being saved, and training goes on: {error}", file=sys.stderr)
             has_warned = True
 
 

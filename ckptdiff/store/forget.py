@@ -24,9 +24,7 @@ def forget(volume: Volume, runs: Sequence[str]) -> None:
                     f"the store has no run {run}. The nearest: {', '.join(nearest(run, sorted(known)))}."
                 )
         for table, schema in SCHEMAS.items():
-            store.delete(
-                table, *(pl.DataFrame({column: list(runs)}) for column in RUN_COLUMNS if column in schema)
-            )
+            store.delete(table, *(pl.DataFrame({column: list(runs)}) for column in RUN_COLUMNS if column in schema))
 
     existing_manifest(volume)
     commit(volume, change)

@@ -31,9 +31,7 @@ def frames_of(job: Job, result: UnitResult) -> Frames:
             run="run_b", step="step_b", target=pl.lit("change"), since_run="run_a", since_step="step_a"
         )
         spectra = labelled(tables["spectra"]).cast({"target": pl.String})
-        return {
-            "spectra": conformed("spectra", spectra.join(since, on=["run", "step", "target"], how="left"))
-        }
+        return {"spectra": conformed("spectra", spectra.join(since, on=["run", "step", "target"], how="left"))}
 
     cells = labelled(tables["cells"]).cast(dict.fromkeys(("role", "name", "shape"), pl.String))
     tensors, diffs = [conformed("tensors", cells.filter("own"))], [_diffs(cells, tables["links"], pairs)]
@@ -45,18 +43,14 @@ def frames_of(job: Job, result: UnitResult) -> Frames:
     return {
         "tensors": pl.concat(tensors),
         "diffs": pl.concat(diffs),
-        "moments": _moments(cells, labelled(tables["states"])).filter(
-            ~pl.col("run").str.starts_with(BASE_PREFIX)
-        ),
+        "moments": _moments(cells, labelled(tables["states"])).filter(~pl.col("run").str.starts_with(BASE_PREFIX)),
         "sketches": conformed("sketches", labelled(tables["sketches"])),
     }
 
 
 def _diffs(cells: pl.DataFrame, links: Columns, pairs: pl.DataFrame) -> pl.DataFrame:
     """Each row carries its two sides' own totals, so that no view needs a join for a cosine."""
-    rows = pl.DataFrame(links, schema_overrides=dict.fromkeys(("a", "b", "pair"), pl.Int64)).cast(
-        {"dot": pl.Float64}
-    )
+    rows = pl.DataFrame(links, schema_overrides=dict.fromkeys(("a", "b", "pair"), pl.Int64)).cast({"dot": pl.Float64})
     sides = cells.select("role", "name", "is_buffer", "is_slice", "numel", "sum", "centred_sq", "sq")
     a, b = sides[rows["a"]], sides[rows["b"]]
     is_matrix = cells["shape"].str.contains(r"(\b([2-9]|\d\d+)\b.*){2}")  # two axes longer than 1
@@ -76,9 +70,7 @@ def _diffs(cells: pl.DataFrame, links: Columns, pairs: pl.DataFrame) -> pl.DataF
 
 def _moments(cells: pl.DataFrame, states: pl.DataFrame) -> pl.DataFrame:
     totals = cells.select("numel", "sum", "sq", "n_zero")
-    m, v, weight = (
-        totals.select(pl.all().gather(states[row].cast(pl.Int64))) for row in ("m", "v", "weight")
-    )
+    m, v, weight = (totals.select(pl.all().gather(states[row].cast(pl.Int64))) for row in ("m", "v", "weight"))
     rows = states.with_columns(
         numel=v["numel"].fill_null(weight["numel"]),
         m_sq=m["sq"],

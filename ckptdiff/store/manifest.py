@@ -20,9 +20,7 @@ class Manifest:
     format: int = FORMAT
     tables: dict[str, list[str]] = field(default_factory=dict)
     rows: dict[str, int] = field(default_factory=dict)  # in each file
-    retired: dict[str, float] = field(
-        default_factory=dict
-    )  # files that a reader may still use, and since when
+    retired: dict[str, float] = field(default_factory=dict)  # files that a reader may still use, and since when
     commits: list[str] = field(default_factory=list)  # the latest few
 
     def encoded(self) -> bytes:
@@ -39,11 +37,7 @@ def explained(volume: Volume, action: str) -> Iterator[None]:
         with remote_errors(volume.location):
             yield
     except OSError as error:
-        way_out = (
-            "Free some space, grant access, or choose another --store."
-            if action == "write"
-            else "Check --store."
-        )
+        way_out = "Free some space, grant access, or choose another --store." if action == "write" else "Check --store."
         raise CkptdiffError(
             f"cannot {action} the store at {volume.location}: {error.strerror or error}. "
             f"What it held is intact. {way_out}"

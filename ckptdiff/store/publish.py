@@ -48,9 +48,7 @@ def publish(
     failed: set[CheckpointId],
 ) -> None:
     """`headers` are those of the job's own members. Rows that involve a `failed` member are left out."""
-    stored = {
-        CheckpointId(row["run"], row["step"]): row for row in store.read("checkpoints").iter_rows(named=True)
-    }
+    stored = {CheckpointId(row["run"], row["step"]): row for row in store.read("checkpoints").iter_rows(named=True)}
     own = {m.id for m in job.members if m.own and not job.spectra} - failed
     # Another scan may have replaced a checkpoint since this one read it, or an earlier job may have failed.
     sound = own | {m.id for m in job.members if m.id in stored and stored[m.id]["stamp"] == m.stamp} - failed
@@ -62,17 +60,13 @@ def publish(
     replaced = {each for each in own & stored.keys() if stored[each]["stamp"] != headers[each].stamp}
     # The same weights in a new file keep their pairs: the other side may be gone for good.
     altered = {
-        each
-        for each in replaced
-        if stored[each]["digest"] != headers[each].digest or not stored[each]["digest"]
+        each for each in replaced if stored[each]["digest"] != headers[each].digest or not stored[each]["digest"]
     }
     topped_up = ids_frame((own & stored.keys()) - replaced)
     store.delete("tensors", ids_frame(replaced), _keys(frames["tensors"], topped_up, "role", "name"))
     store.delete("moments", ids_frame(replaced), _keys(frames["moments"], topped_up, "name"))
     store.delete("sketches", ids_frame(replaced), _keys(frames["sketches"], topped_up))
-    store.delete(
-        "spectra", ids_frame(altered), ids_frame(altered).rename({"run": "since_run", "step": "since_step"})
-    )
+    store.delete("spectra", ids_frame(altered), ids_frame(altered).rename({"run": "since_run", "step": "since_step"}))
 
     rows = []
     for each in sorted(own):
@@ -110,13 +104,9 @@ def _publish_pairs(
             _out_of_order(known, store.read("checkpoints")),
         ])  # fmt: skip
         known = known.join(outdated, on=PAIR, how="anti")
-        store.delete(
-            "diffs", outdated, _keys(diffs, known.join(new, on=PAIR, how="semi").select(PAIR), "role", "name")
-        )
+        store.delete("diffs", outdated, _keys(diffs, known.join(new, on=PAIR, how="semi").select(PAIR), "role", "name"))
     marked = new.join(known, on=PAIR, how="left").with_columns(
-        measured=pl.concat_list(pl.col("measured").fill_null([]), pl.lit(list(job.selectors)))
-        .list.unique()
-        .list.sort()
+        measured=pl.concat_list(pl.col("measured").fill_null([]), pl.lit(list(job.selectors))).list.unique().list.sort()
     )
     store.replace("pairs", pl.concat([known.join(new, on=PAIR, how="anti"), marked]).sort(PAIR))
     store.append("diffs", diffs)
@@ -139,18 +129,14 @@ def _out_of_order(pairs: pl.DataFrame, checkpoints: pl.DataFrame) -> pl.DataFram
 def _publish_headers(
     store: Transaction, headers: dict[CheckpointId, Header], architectures: Mapping[str, Shapes]
 ) -> None:
-    new = {header.architecture for header in headers.values()} - set(
-        store.read("architectures")["architecture"]
-    )
+    new = {header.architecture for header in headers.values()} - set(store.read("architectures")["architecture"])
     shapes = [(key, name, list(shape)) for key in sorted(new) for name, shape in architectures[key].items()]
     store.append("architectures", frame("architectures", shapes))
 
     # A run's config is that of its latest checkpoint that has one.
     since = dict(store.read("configs").select(CHECKPOINT).unique().iter_rows())
     latest = {
-        each.run: each
-        for each, header in headers.items()
-        if header.config and each.step >= since.get(each.run, 0)
+        each.run: each for each, header in headers.items() if header.config and each.step >= since.get(each.run, 0)
     }
     configs = [(*each, key, value) for each in latest.values() for key, value in headers[each].config.items()]
     store.upsert("configs", frame("configs", configs), ["run"])
@@ -170,11 +156,7 @@ def _publish_spectra(store: Transaction, job: Job, spectra: pl.DataFrame, sound:
     spectra = _only(spectra, ids_frame(done))
     store.delete("spectra", spectra.select(*CHECKPOINT, "name", "target"))
     store.append("spectra", spectra)
-    marks = [
-        [spectra_mark(selector, references.get(each)) for selector in job.selectors] for each in sorted(done)
-    ]
+    marks = [[spectra_mark(selector, references.get(each)) for selector in job.selectors] for each in sorted(done)]
     added = ids_frame(done).with_columns(added=pl.Series(marks, dtype=pl.List(pl.String)))
     rows = store.read("checkpoints").join(added, on=CHECKPOINT)
-    store.upsert(
-        "checkpoints", rows.with_columns(pl.col("measured").list.set_union("added").list.sort()), CHECKPOINT
-    )
+    store.upsert("checkpoints", rows.with_columns(pl.col("measured").list.set_union("added").list.sort()), CHECKPOINT)

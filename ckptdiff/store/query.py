@@ -68,11 +68,7 @@ class Session:
             return pl.DataFrame(relation) if relation is not None else pl.DataFrame()
 
     def set_thresholds(self, thresholds: Mapping[str, float]) -> None:
-        known = (
-            re.findall(r"getvariable\('(\w+)'\)", views.definitions()["thresholds"].text)
-            if thresholds
-            else []
-        )
+        known = re.findall(r"getvariable\('(\w+)'\)", views.definitions()["thresholds"].text) if thresholds else []
         for name, value in thresholds.items():
             if name not in known:
                 raise CkptdiffError(f"there is no threshold {name}. The thresholds are: {', '.join(known)}.")
@@ -82,9 +78,7 @@ class Session:
 class Store:
     """A store of results. Each query sees the latest commit, and takes no lock."""
 
-    def __init__(
-        self, location: str | os.PathLike[str] | None, thresholds: Mapping[str, float] | None = None
-    ) -> None:
+    def __init__(self, location: str | os.PathLike[str] | None, thresholds: Mapping[str, float] | None = None) -> None:
         self._volume, self._thresholds = store_volume(location), dict(thresholds or {})
         existing_manifest(self._volume)
 
@@ -97,9 +91,7 @@ class Store:
             return opened.frame(query, params)
 
 
-def open_store(
-    store: str | os.PathLike[str] | None = None, *, thresholds: Mapping[str, float] | None = None
-) -> Store:
+def open_store(store: str | os.PathLike[str] | None = None, *, thresholds: Mapping[str, float] | None = None) -> Store:
     """Open a store: by default `$CKPTDIFF_STORE`, or else `./ckptdiff-store`.
 
     `thresholds` override those of the findings, by the names of the `thresholds` view.
@@ -136,6 +128,4 @@ def _explained() -> Iterator[None]:
         if unknown and isinstance(error, duckdb.CatalogException):
             public = [name for name, definition in views.definitions().items() if definition.is_public]
             message += f" The nearest views: {', '.join(nearest(unknown[1], public))}."
-        raise CkptdiffError(
-            f"{message}\n`ckptdiff sql` with no query lists the views and their columns."
-        ) from error
+        raise CkptdiffError(f"{message}\n`ckptdiff sql` with no query lists the views and their columns.") from error

@@ -36,8 +36,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     "spectra": _AT
     | _columns(text="name target", float="sq", flag="is_exact")
     | {"singular_values": pl.List(FLOAT), "since_run": TEXT, "since_step": INT},
-    "gradients": _AT
-    | _columns(text="name", int="n_samples recorded", float="avg_per_sample_norm mean_grad_norm"),
+    "gradients": _AT | _columns(text="name", int="n_samples recorded", float="avg_per_sample_norm mean_grad_norm"),
     "gradient_steps": _AT | _columns(int="recorded", float="grad_norm snr"),
     # One row for each checkpoint, or fewer: these are written anew by each commit that changes them.
     "checkpoints": _AT

@@ -63,9 +63,7 @@ class Definition:
 def definitions() -> dict[str, Definition]:
     folder = Path(importlib.import_module("ckptdiff.sql").__path__[0])
     paths = sorted(folder.rglob("*.sql"))
-    return {
-        path.stem: Definition(path.stem, path.read_text("utf-8"), path.parent == folder) for path in paths
-    }
+    return {path.stem: Definition(path.stem, path.read_text("utf-8"), path.parent == folder) for path in paths}
 
 
 @cache

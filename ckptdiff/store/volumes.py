@@ -134,9 +134,7 @@ class S3Volume:
         try:
             self._remote.pipe_file(f"{self.location}/{MANIFEST}", data, **condition)
         except OSError as error:
-            answer = (
-                getattr(error.__cause__, "response", {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
-            )
+            answer = getattr(error.__cause__, "response", {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
             if answer not in (409, 412) and not isinstance(error, FileExistsError):
                 raise
             return False
@@ -147,7 +145,5 @@ def volume_at(location: str) -> Volume:
     if not is_remote(location):
         return LocalVolume(location)
     if not location.startswith("s3://"):
-        raise CkptdiffError(
-            f"{location} cannot hold a store, which needs a conditional write. Use a folder or s3://."
-        )
+        raise CkptdiffError(f"{location} cannot hold a store, which needs a conditional write. Use a folder or s3://.")
     return S3Volume(location)

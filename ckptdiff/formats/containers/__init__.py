@@ -50,9 +50,7 @@ def _diagnosis(file: File, head: bytes) -> CheckpointError:
             "empty", f"{file.name} is empty. It may still be being written; the next scan will try again."
         )
     if head.startswith(b"version https://git-lfs"):
-        return CheckpointError(
-            "lfs_pointer", f"{file.name} is a Git LFS pointer. Run `git lfs pull` to get the file."
-        )
+        return CheckpointError("lfs_pointer", f"{file.name} is a Git LFS pointer. Run `git lfs pull` to get the file.")
     if head.startswith(b"GGUF"):
         return unsupported("GGUF")
     for suffix, format_name in OTHER_FORMATS.items():

@@ -67,9 +67,7 @@ def load(
             elif wanted(path):
                 _insert(tree, path, torch_zip.load(reader, *places[key][()]))
     except (AttributeError, KeyError, TypeError, ValueError, IndexError) as error:
-        raise CheckpointError(
-            "corrupt", "its .metadata is damaged. Copy or save the folder again."
-        ) from error
+        raise CheckpointError("corrupt", "its .metadata is damaged. Copy or save the folder again.") from error
     return tree
 
 

@@ -40,15 +40,11 @@ def load(reader: Reader, file: File) -> SortedTensors:
                 raise ValueError("the tensors' ranges overlap or leave a gap")
             tensors[name], end = _tensor(entry, data, end, following - end), following
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        raise CheckpointError(
-            "corrupt", f"the header of {file.name} is damaged. Copy or save it again."
-        ) from error
+        raise CheckpointError("corrupt", f"the header of {file.name} is damaged. Copy or save it again.") from error
     if data.start + end > file.size:
         raise _truncated(file, data.start + end)
     if data.start + end < file.size:
-        raise CheckpointError(
-            "corrupt", f"{file.name} has bytes after its last tensor. Copy or save it again."
-        )
+        raise CheckpointError("corrupt", f"{file.name} has bytes after its last tensor. Copy or save it again.")
     # `save_model` keeps one name of a tied tensor, and notes the others here.
     for dropped, kept in tensors.metadata.items():
         if isinstance(kept, str) and kept in tensors:

@@ -56,11 +56,7 @@ def _parse(file: File, head: bytes) -> Any:
         value, at = pickles.load(head, BUILDERS, persistent, at)
         values.append(value)
     *_, saved, keys = values
-    if (
-        not isinstance(keys, list)
-        or not all(type(key) is str for key in keys)
-        or sorted(keys) != sorted(extents)
-    ):
+    if not isinstance(keys, list) or not all(type(key) is str for key in keys) or sorted(keys) != sorted(extents):
         raise CheckpointError("corrupt", "its list of storages is damaged. Copy or save it again.")
     for key in keys:
         extent, typed = extents[key]

@@ -55,9 +55,7 @@ def checked_shape(sizes: Any) -> Shape:
     return tuple(sizes)
 
 
-def _tensor(
-    typed: Any, offset: int, sizes: Any, steps: Any, dtype_name: str, flags: Any
-) -> Tensor | Unreadable:
+def _tensor(typed: Any, offset: int, sizes: Any, steps: Any, dtype_name: str, flags: Any) -> Tensor | Unreadable:
     shape, strides = checked_shape(sizes), checked_shape(steps)
     dtype = DTYPES.get(dtype_name)
     if dtype_name in COMPLEX and not flags:
@@ -66,9 +64,7 @@ def _tensor(
     if dtype is None:
         return Unreadable(f"its dtype, {dtype_name}, is not supported")
     numel, held, dense = math.prod(shape), typed.nbytes // dtype.itemsize, is_row_major(shape, strides)
-    reach = (
-        numel if dense else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    )
+    reach = numel if dense else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     if type(offset) is not int or offset < 0 or (numel and offset + reach > held):
         raise CheckpointError("corrupt", "a tensor reaches outside its storage. Copy or save it again.")
     tensor: Tensor
@@ -94,11 +90,7 @@ def _tensor_v3(typed: Any, offset: int, shape: Any, strides: Any, *rest: Any) ->
 def _from_type(function: Global, subclass: Global, args: tuple[Any, ...], state: Any) -> Any:
     if function.name != "_rebuild_wrapper_subclass":
         builder = BUILDERS.get((function.module, function.name))
-        return (
-            builder(*args)
-            if builder and builder is not _from_type
-            else Unreadable("it is of an unknown kind")
-        )
+        return builder(*args) if builder and builder is not _from_type else Unreadable("it is of an unknown kind")
     fields = Record(subclass, (), state).fields
     if subclass.name == "DTensor":
         return shard_of(fields["_local_tensor"], checked_shape(args[2]), fields["_spec"])
@@ -147,9 +139,7 @@ BUILDERS: Builders = {
     ("torch._utils", "_rebuild_parameter"): _first,
     ("torch._utils", "_rebuild_parameter_with_state"): _first,
     ("torch._utils", "_rebuild_device_tensor_from_cpu_tensor"): _first,
-    ("torch._utils", "_rebuild_meta_tensor_no_storage"): lambda *_: Unreadable(
-        "it is a meta tensor, with no data"
-    ),
+    ("torch._utils", "_rebuild_meta_tensor_no_storage"): lambda *_: Unreadable("it is a meta tensor, with no data"),
     ("torch._utils", "_rebuild_sparse_tensor"): lambda *_: Unreadable("it is sparse"),
     ("torch._utils", "_rebuild_nested_tensor"): lambda *_: Unreadable("it is a nested tensor"),
     ("torch._utils", "_rebuild_qtensor"): lambda *_: Unreadable("it is in one of torch's quantised dtypes"),

@@ -62,11 +62,7 @@ class _Window(io.RawIOBase):
         left = max(0, self._archive.size - self._at)
         size = left if size is None or size < 0 else min(size, left)
         self._at += size
-        return (
-            self._reader.read(self._archive.file, self._archive.start + self._at - size, size)
-            if size
-            else b""
-        )
+        return self._reader.read(self._archive.file, self._archive.start + self._at - size, size) if size else b""
 
 
 @dataclass(slots=True, eq=False)
@@ -113,13 +109,9 @@ def load(reader: Reader, file: File, start: int = 0, size: int | None = None) ->
     opened = archive.open(reader)
     members = {info.filename.partition("/")[2]: info for info in opened.infolist()}
     if "constants.pkl" in members:
-        raise CheckpointError(
-            "unsupported_format", "TorchScript is not supported. Save module.state_dict() instead."
-        )
+        raise CheckpointError("unsupported_format", "TorchScript is not supported. Save module.state_dict() instead.")
     if "data.pkl" not in members:
-        raise CheckpointError(
-            "not_a_checkpoint", f"{file.name} is a zip that torch.save did not write. Unpack it."
-        )
+        raise CheckpointError("not_a_checkpoint", f"{file.name} is a zip that torch.save did not write. Unpack it.")
     unpacked, most = (
         sum(i.file_size for i in members.values()),
         max(limits.FREE_BYTES, limits.REPEATS * archive.size),
@@ -139,9 +131,7 @@ def load(reader: Reader, file: File, start: int = 0, size: int | None = None) ->
         return storages[key]
 
     if "byteorder" in members and _content(reader, archive, members["byteorder"]) == b"big":
-        raise CheckpointError(
-            "unsupported_format", "it is big-endian. Load and save it on a little-endian machine."
-        )
+        raise CheckpointError("unsupported_format", "it is big-endian. Load and save it on a little-endian machine.")
     return pickles.load(_content(reader, archive, members["data.pkl"]), BUILDERS, persistent)[0]
 
 

@@ -27,7 +27,5 @@ def find_sources(folder: Folder) -> list[Source]:
         if found := layout.find(folder):
             sources += found
             claimed = {file.name for source in found for file in source.files}
-            folder = Folder(
-                folder.path, {n: f for n, f in folder.files.items() if n not in claimed}, folder.folders
-            )
+            folder = Folder(folder.path, {n: f for n, f in folder.files.items() if n not in claimed}, folder.folders)
     return sources

@@ -24,9 +24,7 @@ def find(folder: Folder) -> list[Source]:
 def read(reader: Reader, source: Source) -> Contents:
     metadata = [file for file in source.files if METADATA.fullmatch(file.name)]
     if not metadata:
-        raise CheckpointError(
-            "unfinished", "it has no .metadata, which DCP writes last. The next scan will try again."
-        )
+        raise CheckpointError("unfinished", "it has no .metadata, which DCP writes last. The next scan will try again.")
     tree: dict[Any, Any] = {}
     for key, value in dcp.load(reader, metadata, source.named(), _is_wanted).items():
         if flat := FLAT_OPTIMIZER.fullmatch(str(key)):

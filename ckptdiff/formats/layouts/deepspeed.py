@@ -33,21 +33,14 @@ def find(folder: Folder) -> list[Source]:
 
 
 def read(reader: Reader, source: Source) -> Contents:
-    if any(
-        not re.search(r"mp_rank_00_(model|optim)_states", f.name) or "expp_rank" in f.name
-        for f in source.files
-    ):
+    if any(not re.search(r"mp_rank_00_(model|optim)_states", f.name) or "expp_rank" in f.name for f in source.files):
         raise CheckpointError(
             "unsupported_format",
             "DeepSpeed with tensor, pipeline or expert parallelism is not supported. Consolidate it first.",
         )
-    model_files, optimizer_files = (
-        _by_rank(source, kind) for kind in ("_model_states.pt", "_optim_states.pt")
-    )
+    model_files, optimizer_files = (_by_rank(source, kind) for kind in ("_model_states.pt", "_optim_states.pt"))
     if not model_files:
-        raise CheckpointError(
-            "missing_shard", "mp_rank_00_model_states.pt is missing. Copy every rank's files."
-        )
+        raise CheckpointError("missing_shard", "mp_rank_00_model_states.pt is missing. Copy every rank's files.")
     model = mapping(containers.load(reader, model_files[0]))
     weights = dict(mapping(model.get("module")))
     contents = Contents(
@@ -64,9 +57,7 @@ def read(reader: Reader, source: Source) -> Contents:
     # Trainer keeps its own records one folder up.
     outer = (stat(posixpath.join(posixpath.dirname(source.path), name)) for name in huggingface.RECORDS)
     records = {file.name: file for file in outer if file}
-    if "trainer_state.json" in records and "checkpoint-" in posixpath.basename(
-        posixpath.dirname(source.path)
-    ):
+    if "trainer_state.json" in records and "checkpoint-" in posixpath.basename(posixpath.dirname(source.path)):
         huggingface.add_records(reader, contents.facts, records)
     return contents
 
@@ -81,18 +72,12 @@ def _expect(files: list[File], world: int, kind: str) -> None:
     if len(present) != world or present != list(range(world)):
         rank = min(set(range(len(present) + 1)) - set(present))
         fault = (
-            f"zero_pp_rank_{rank}_mp_rank_00_{kind}.pt is missing"
-            if rank < world
-            else "it has files of other ranks"
+            f"zero_pp_rank_{rank}_mp_rank_00_{kind}.pt is missing" if rank < world else "it has files of other ranks"
         )
-        raise CheckpointError(
-            "missing_shard", f"it was saved by {world} ranks, but {fault}. Copy exactly their files."
-        )
+        raise CheckpointError("missing_shard", f"it was saved by {world} ranks, but {fault}. Copy exactly their files.")
 
 
-def _add_zero(
-    reader: Reader, contents: Contents, model: Saved, ranks: list[Saved], model_files: list[File]
-) -> None:
+def _add_zero(reader: Reader, contents: Contents, model: Saved, ranks: list[Saved], model_files: list[File]) -> None:
     stage = ranks[0].get("zero_stage", 1)  # the bf16 optimizer has none, and lays its state out as stage 1
     stage = stage.args[0] if isinstance(stage, Record) else stage
     contents.layout = f"deepspeed_zero{stage}"
@@ -103,10 +88,7 @@ def _add_zero(
     states: dict[str, Saved] = {}
     for index, shapes in enumerate(model["param_shapes"]):
         padding = paddings[index] if paddings else [0] * len(shapes)
-        flats = [
-            rank["fp32_flat_groups" if stage == 3 else "single_partition_of_fp32_groups"][index]
-            for rank in ranks
-        ]
+        flats = [rank["fp32_flat_groups" if stage == 3 else "single_partition_of_fp32_groups"][index] for rank in ranks]
         masters |= cut(flats, shapes, padding)
         for key, value in inner[0]["state"].get(index, {}).items():
             if isinstance(value, Tensor) and value.shape and key != "step":
@@ -133,12 +115,8 @@ def _add_zero(
     if frozen := model.get("frozen_param_shapes"):
         _expect(model_files, len(ranks), "model_states")
         fragments = [containers.load(reader, file)["frozen_param_fragments"] for file in model_files]
-        weights |= {
-            name: window(stacked([f[name] for f in fragments]), 0, shape) for name, shape in frozen.items()
-        }
-    weights |= {
-        later: weights[kept] for later, kept in mapping(model.get("shared_params")).items() if kept in weights
-    }
+        weights |= {name: window(stacked([f[name] for f in fragments]), 0, shape) for name, shape in frozen.items()}
+    weights |= {later: weights[kept] for later, kept in mapping(model.get("shared_params")).items() if kept in weights}
 
 
 def _inner_optimizer(rank: Saved) -> Saved:
@@ -148,9 +126,7 @@ def _inner_optimizer(rank: Saved) -> Saved:
     return mapping(inner)
 
 
-def _cut_whole(
-    flats: list[Tensor], shapes: dict[str, Shape], paddings: list[int]
-) -> Iterator[tuple[str, Tensor]]:
+def _cut_whole(flats: list[Tensor], shapes: dict[str, Shape], paddings: list[int]) -> Iterator[tuple[str, Tensor]]:
     whole, offset = stacked(flats), 0
     for (name, shape), padding in zip(shapes.items(), paddings, strict=True):
         yield name, window(whole, offset, shape)
@@ -164,6 +140,4 @@ def _cut_each(flats: list[Tensor], shapes: dict[str, Shape], _: list[int]) -> It
         yield name, window(stacked([window(flat, offset, (piece,)) for flat in flats]), 0, shape)
         offset += piece
     if any(flat.numel != offset for flat in flats):
-        raise CheckpointError(
-            "corrupt", "its flat buffers and its list of parameters disagree. Save it again."
-        )
+        raise CheckpointError("corrupt", "its flat buffers and its list of parameters disagree. Save it again.")

@@ -31,9 +31,7 @@ RECORDS = (
 
 
 def find(folder: Folder) -> list[Source]:
-    weights = [
-        name for name in folder.files if name in SINGLE or INDEX.fullmatch(name) or SHARD.fullmatch(name)
-    ]
+    weights = [name for name in folder.files if name in SINGLE or INDEX.fullmatch(name) or SHARD.fullmatch(name)]
     if not weights:
         return []
     accelerate = "random_states_0.pkl" in folder.files
@@ -65,9 +63,7 @@ def read(reader: Reader, source: Source) -> Contents:
             add_companion(reader, contents, file)
         elif further := FURTHER_MODEL.fullmatch(name):
             other = contents_of(reader, containers.load(reader, file), NAME)
-            contents.tensors[WEIGHT] |= {
-                f"{further[1]}.{key}": t for key, t in other.tensors.get(WEIGHT, {}).items()
-            }
+            contents.tensors[WEIGHT] |= {f"{further[1]}.{key}": t for key, t in other.tensors.get(WEIGHT, {}).items()}
     contents.model_config = add_records(reader, contents.facts, files)
     if "adapter_config.json" in files:
         contents.lora = containers.load_json(reader, files["adapter_config.json"])
@@ -90,9 +86,7 @@ def add_records(reader: Reader, facts: Facts, files: dict[str, File]) -> dict[st
     facts.config |= flattened(config, "model" if "model_type" in config else "")
     if "training_args.bin" in files:
         arguments = mapping(containers.load(reader, files["training_args.bin"]))
-        facts.config |= flattened(
-            {key: value for key, value in arguments.items() if key != "distributed_state"}
-        )
+        facts.config |= flattened({key: value for key, value in arguments.items() if key != "distributed_state"})
     if "trainer_state.json" in files:
         state = containers.load_json(reader, files["trainer_state.json"])
         facts.step = count(reader, state.get("global_step"))
@@ -109,9 +103,7 @@ def _weights(reader: Reader, files: dict[str, File]) -> Contents:
     """Where a folder has the same weights in two formats, safetensors is read, as transformers does."""
     candidates = [name for name in SINGLE if name in files] + sorted(filter(INDEX.fullmatch, files))
     if not candidates:
-        raise CheckpointError(
-            "unfinished", "it has shards but no index.json yet. The next scan will try again."
-        )
+        raise CheckpointError("unfinished", "it has shards but no index.json yet. The next scan will try again.")
     chosen = min(candidates, key=lambda name: ".safetensors" not in name)
     if not INDEX.fullmatch(chosen):
         contents = contents_of(reader, containers.load(reader, files[chosen]), NAME)
@@ -131,10 +123,6 @@ def _weights(reader: Reader, files: dict[str, File]) -> Contents:
         shards[shard] = mapping(containers.load(reader, files[shard]))
     for name, shard in places.items():
         if name not in shards[str(shard)]:
-            raise CheckpointError(
-                "corrupt", f"{shard} lacks {name}, which {chosen} lists. Copy the folder again."
-            )
-    weights = {
-        key: tensor for shard in shards.values() for key, tensor in shard.items() if isinstance(key, str)
-    }
+            raise CheckpointError("corrupt", f"{shard} lacks {name}, which {chosen} lists. Copy the folder again.")
+    weights = {key: tensor for shard in shards.values() for key, tensor in shard.items() if isinstance(key, str)}
     return Contents(NAME, {WEIGHT: weights}, in_model_order=False)

@@ -22,23 +22,11 @@ WORLD = re.compile(r"world_size_(\d{1,6})")
 def find(folder: Folder) -> list[Source]:
     steps: dict[str, list[File]] = {}
     for name, file in sorted(folder.files.items()):
-        if (
-            RANK.search(name)
-            and name.endswith((".pt", ".pth", ".bin", ".ckpt"))
-            and not BYSTANDER.match(name)
-        ):
-            steps.setdefault(FILLER.sub("", COMPANION.sub("", WORLD.sub("", RANK.sub("", name)))), []).append(
-                file
-            )
+        if RANK.search(name) and name.endswith((".pt", ".pth", ".bin", ".ckpt")) and not BYSTANDER.match(name):
+            steps.setdefault(FILLER.sub("", COMPANION.sub("", WORLD.sub("", RANK.sub("", name)))), []).append(file)
     # `lora_rank8.pt` is no rank of anything: a set of ranks starts at 0, or says how many it has.
-    sets = {
-        rest: files
-        for rest, files in steps.items()
-        if any(_rank(f) == 0 or WORLD.search(f.name) for f in files)
-    }
-    return [
-        Source(NAME, files[0].path if rest else folder.path, tuple(files)) for rest, files in sets.items()
-    ]
+    sets = {rest: files for rest, files in steps.items() if any(_rank(f) == 0 or WORLD.search(f.name) for f in files)}
+    return [Source(NAME, files[0].path if rest else folder.path, tuple(files)) for rest, files in sets.items()]
 
 
 def read(reader: Reader, source: Source) -> Contents:

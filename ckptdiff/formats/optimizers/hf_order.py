@@ -16,9 +16,7 @@ def _layers(prefix: str, modules: str) -> list[str]:
 
 
 def _llama(norms: str = "input_layernorm post_attention_layernorm") -> list[str]:
-    attention = " ".join(
-        f"self_attn.{m}" for m in ("q_proj", "k_proj", "v_proj", "o_proj", "q_norm", "k_norm")
-    )
+    attention = " ".join(f"self_attn.{m}" for m in ("q_proj", "k_proj", "v_proj", "o_proj", "q_norm", "k_norm"))
     block = f"{attention} mlp.gate_proj mlp.up_proj mlp.down_proj {norms}"
     return ["embed_tokens", *_layers("layers", block), "norm", "lm_head", "score"]
 
@@ -49,9 +47,7 @@ def _bert(embeddings: str, heads_first: bool = False) -> list[str]:
 
 
 def _vit(after_attention: str) -> list[str]:
-    attention = (
-        "attention.attention.query attention.attention.key attention.attention.value attention.output.dense"
-    )
+    attention = "attention.attention.query attention.attention.key attention.attention.value attention.output.dense"
     return [
         *("embeddings.cls_token", "embeddings.mask_token", "embeddings.position_embeddings"),
         "embeddings.patch_embeddings.projection",
@@ -61,12 +57,8 @@ def _vit(after_attention: str) -> list[str]:
 
 
 LLAMA = _llama()
-OLD_GEMMA2 = _llama(
-    "input_layernorm pre_feedforward_layernorm post_feedforward_layernorm post_attention_layernorm"
-)
-GEMMA2 = _llama(
-    "input_layernorm post_attention_layernorm pre_feedforward_layernorm post_feedforward_layernorm"
-)
+OLD_GEMMA2 = _llama("input_layernorm pre_feedforward_layernorm post_feedforward_layernorm post_attention_layernorm")
+GEMMA2 = _llama("input_layernorm post_attention_layernorm pre_feedforward_layernorm post_feedforward_layernorm")
 BERT = _bert("word_embeddings position_embeddings token_type_embeddings LayerNorm")
 ROBERTA = _bert("word_embeddings token_type_embeddings LayerNorm position_embeddings")
 XLM_ROBERTA = _bert("word_embeddings token_type_embeddings LayerNorm position_embeddings", heads_first=True)
@@ -141,8 +133,6 @@ def _in_order(modules: list[str], names: Sequence[str]) -> list[str] | None:
         if module not in modules:
             return None
         stack = module.partition("*")[0]
-        start = (
-            next(i for i, m in enumerate(modules) if m.startswith(stack)) if layer else modules.index(module)
-        )
+        start = next(i for i, m in enumerate(modules) if m.startswith(stack)) if layer else modules.index(module)
         places[name] = (start, int(layer[1]) if layer else 0, modules.index(module), LEAVES.get(leaf, 0))
     return sorted(names, key=places.__getitem__)

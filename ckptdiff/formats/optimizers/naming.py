@@ -13,9 +13,7 @@ STORED, LISTED, ORDER, CONFIG, SHAPE, NUMBER = (
 Named = dict[int, tuple[str, str]]  # by the id of a slot: the name, and how it is known
 
 
-def name_slots(
-    checkpoint: Checkpoint, optimizers: list[list[Group]], contents: Contents, naming: Naming
-) -> Named:
+def name_slots(checkpoint: Checkpoint, optimizers: list[list[Group]], contents: Contents, naming: Naming) -> Named:
     named: Named = {}
     unnamed: list[Group] = []
     for groups in optimizers:
@@ -26,12 +24,8 @@ def name_slots(
             unnamed += groups
     if any(slot.tensors for group in unnamed for slot in group.slots):
         taken = {name for name, _ in named.values()}
-        shapes = {
-            name: t.shape for name, t in checkpoint.weights.items() if t.dtype.floating and name not in taken
-        }
-        named |= _by_list(checkpoint, shapes, unnamed, naming) or _by_position(
-            checkpoint, shapes, unnamed, contents
-        )
+        shapes = {name: t.shape for name, t in checkpoint.weights.items() if t.dtype.floating and name not in taken}
+        named |= _by_list(checkpoint, shapes, unnamed, naming) or _by_position(checkpoint, shapes, unnamed, contents)
     return named
 
 
@@ -53,21 +47,15 @@ def _by_stored_names(checkpoint: Checkpoint, slots: list[Slot], naming: Naming) 
     def shifted(drop: str, add: str) -> list[str] | None:
         names = [add + name.removeprefix(drop) for _, name in stored]
         fit = (
-            name in known and slot.shape in (None, known[name])
-            for (slot, _), name in zip(stored, names, strict=True)
+            name in known and slot.shape in (None, known[name]) for (slot, _), name in zip(stored, names, strict=True)
         )
         return names if all(fit) else None
 
-    options = [names for names in [shifted("", "")] if names] or [
-        n for shift in shifts if (n := shifted(*shift))
-    ]
+    options = [names for names in [shifted("", "")] if names] or [n for shift in shifts if (n := shifted(*shift))]
     if len(options) > 1:
         return {}
     names = options[0] if options else [name for _, name in stored]
-    return {
-        id(slot): (checkpoint.ties.get(name, name), STORED)
-        for (slot, _), name in zip(stored, names, strict=True)
-    }
+    return {id(slot): (checkpoint.ties.get(name, name), STORED) for (slot, _), name in zip(stored, names, strict=True)}
 
 
 def _by_list(checkpoint: Checkpoint, shapes: dict[str, Shape], groups: list[Group], naming: Naming) -> Named:
@@ -88,18 +76,14 @@ def _by_list(checkpoint: Checkpoint, shapes: dict[str, Shape], groups: list[Grou
     return _named(groups, names, order.by_order([shapes[name] for name in names], _wanted(groups)), LISTED)
 
 
-def _by_position(
-    checkpoint: Checkpoint, shapes: dict[str, Shape], groups: list[Group], contents: Contents
-) -> Named:
+def _by_position(checkpoint: Checkpoint, shapes: dict[str, Shape], groups: list[Group], contents: Contents) -> Named:
     wanted = _wanted(groups)
     parameters = [name for name in shapes if name not in checkpoint.buffers]
     if contents.in_model_order:
         # What looks like a buffer may be learnt after all, if nothing fits without it.
         for names in (parameters, list(shapes)):
             if (assignment := order.by_order([shapes[name] for name in names], wanted)) is not None:
-                return _named(
-                    groups, names, _with_trainer_groups(contents, names, shapes, wanted) or assignment, ORDER
-                )
+                return _named(groups, names, _with_trainer_groups(contents, names, shapes, wanted) or assignment, ORDER)
     else:
         fitting = []
         for names in hf_order.model_orders(contents.model_config, parameters):
@@ -107,9 +91,7 @@ def _by_position(
             if (found := found or order.by_order([shapes[name] for name in names], wanted)) is not None:
                 fitting.append(_named(groups, names, found, CONFIG))
         if fitting:
-            return {
-                slot: name for slot, name in fitting[0].items() if all(f.get(slot) == name for f in fitting)
-            }
+            return {slot: name for slot, name in fitting[0].items() if all(f.get(slot) == name for f in fitting)}
     return _named(groups, list(shapes), order.by_shape(list(shapes.values()), wanted), SHAPE)
 
 

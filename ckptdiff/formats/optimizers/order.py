@@ -15,9 +15,7 @@ Assignment = list[list[int | None]]  # for each slot of each group, the paramete
 MOST_WORK = 20_000_000
 
 
-def by_order(
-    shapes: Sequence[Shape], groups: Sequence[Wanted], allowed: Sequence[set[int]] = ()
-) -> Assignment | None:
+def by_order(shapes: Sequence[Shape], groups: Sequence[Wanted], allowed: Sequence[set[int]] = ()) -> Assignment | None:
     """None if no assignment exists, which shows that the script did not follow the habit.
 
     A slot is certain when fitting its group as early and as late as possible puts it in the same place.
@@ -32,9 +30,7 @@ def by_order(
     for _ in range(MOST_WORK // max(1, len(groups) * len(shapes))):
         known = len(owners)
         for g, group in enumerate(groups):
-            free = [
-                i for i in range(len(shapes)) if owners.get(i, g) == g and (not allowed or i in allowed[g])
-            ]
+            free = [i for i in range(len(shapes)) if owners.get(i, g) == g and (not allowed or i in allowed[g])]
             early, late = _fit(shapes, group, free), _fit(shapes, group[::-1], free[::-1])[::-1]
             if len(early) < len(group):
                 return None

@@ -36,11 +36,7 @@ def as_state_dict(node: dict[Any, Any]) -> dict[Any, Any] | None:
     if "param_groups" in node:
         return node
     first = next(iter(node), None)
-    if (
-        "state" in node
-        and len(node) == 1
-        and any("exp_avg" in mapping(s) for s in mapping(node["state"]).values())
-    ):
+    if "state" in node and len(node) == 1 and any("exp_avg" in mapping(s) for s in mapping(node["state"]).values()):
         return node
     if not isinstance(first, str) or not FLAT_KEY.fullmatch(first):
         return None
@@ -78,9 +74,7 @@ def groups_of(reader: Reader, optimizer: dict[Any, Any]) -> list[Group]:
             stored_as = names[position] if len(names) == len(keys) else key
             state = states.get(key, {})
             tensors = _tensors(state)
-            counter = (
-                state.get("step", saved.get("step")) if state else None
-            )  # apex counts for the whole group
+            counter = state.get("step", saved.get("step")) if state else None  # apex counts for the whole group
             counter = counter if isinstance(counter, Tensor) else count(reader, counter)
             named = stored_as if isinstance(stored_as, str | Tensor) else None
             slots.append(Slot(index + position, named, tensors, counter, _shape(tensors)))

@@ -243,9 +243,7 @@ def add_block(args: Any, dtype: Any, fast: bool, group: Any, firsts: Any, first:
         i, j = 2 * (pairs[2 * p] - base), 2 * (pairs[2 * p + 1] - base)
         a, b = at(blocks[i], dtype), at(blocks[j], dtype)
         out = at(args[arg.PAIR_TOTALS] + 8 * PAIR_ROW * p, float64)
-        if not (
-            fast and blocks[i + 1] and blocks[j + 1] and add_pair(narrow_zeros(), a, b, 0, body, out, True)
-        ):
+        if not (fast and blocks[i + 1] and blocks[j + 1] and add_pair(narrow_zeros(), a, b, 0, body, out, True)):
             add_pair(wide_zeros(), a, b, 0, body, out, False)
         if body < n:
             add_pair(single_zero(), a, b, body, n, out, False)

@@ -16,9 +16,7 @@ SPAN_ROW = tl.constexpr(len(totals.SPAN_COLUMNS))
 PAIR_ROW = tl.constexpr(len(totals.PAIR_COLUMNS))
 ADAM_ROW = tl.constexpr(len(totals.ADAM_COLUMNS))
 GOLDEN, MIX_1, MIX_2 = map(tl.constexpr, (sketch.GOLDEN, sketch.MIX_1, sketch.MIX_2))
-WINDOWS, WINDOW_SHIFT, FLIP_SHIFT = map(
-    tl.constexpr, (sketch.WINDOWS, sketch.WINDOW_SHIFT, sketch.FLIP_SHIFT)
-)
+WINDOWS, WINDOW_SHIFT, FLIP_SHIFT = map(tl.constexpr, (sketch.WINDOWS, sketch.WINDOW_SHIFT, sketch.FLIP_SHIFT))
 
 # Compiling again for each value of a position would cost more than any batch takes.
 kernel = triton.jit(do_not_specialize=["start", "done", "chunk"])
