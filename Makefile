@@ -10,6 +10,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	$(BIN)/python -m compileall -q ckptdiff flows sql
 	$(BIN)/python -c "from ckptdiff.kernels.cpu.build import load; load()"
 	touch $@
 

@@ -14,6 +14,8 @@ from ckptdiff.measure.digests import BLOCK
 TASK_ELEMENTS = 1 << 22
 BUFFER_BYTES = 1 << 26
 SCATTERED_CHUNK_BYTES = 1 << 23  # also for remote files, where each read is a request
+# Chunks that lie a power of two apart compete for the same cache sets.
+STAGGER_BYTES = 16384 + 3 * ALIGNMENT
 ENCODINGS = {"float32": F32, "bfloat16": BF16, "float16": F16}
 
 
@@ -81,6 +83,7 @@ def lay_out(task: Task) -> tuple[Batch, list[Span], list[int]]:
             sketch = sketches.setdefault(cell.member, len(sketches)) if cell.sketch_key >= 0 else -1
             rows.append((offset, F64 if wide else encoding, sketch, cell.sketch_key))
             offset += -(-held * (8 if wide else dtype.itemsize) // ALIGNMENT) * ALIGNMENT
+            offset += STAGGER_BYTES * (held == task.chunk)
         if len(group.links):
             links.append(group.links[:, :2] + base)
             n_links += len(group.links)

@@ -82,7 +82,7 @@ class Collector:
             progress = self._jobs.popleft()
             if not progress.lost:
                 self._publish(progress)
-            progress.results = dict.fromkeys(progress.results, {})
+            progress.results = {first: {} for first in progress.results}
 
     def _publish(self, progress: _Progress) -> None:
         job, headers = progress.job, self._survey.headers

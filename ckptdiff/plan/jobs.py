@@ -38,7 +38,8 @@ def jobs_of(
                 by_selectors[selectors].append(item)
         for selectors in sorted(by_selectors, key=lambda selectors: (-len(selectors), selectors)):
             items = by_selectors[selectors]
-            pairs = sorted(item for item in items if isinstance(item, Pair))
+            # By step, so that neighbouring pairs share their sides while those are in cache.
+            pairs = sorted((item for item in items if isinstance(item, Pair)), key=lambda pair: (pair.b.step, pair))
             own = {item for item in items if isinstance(item, CheckpointId)}
             ids = sorted(own.union(*((pair.a, pair.b) for pair in pairs)))
             yield Job(tuple(member(each, each in own) for each in ids), tuple(pairs), selectors, spectra)

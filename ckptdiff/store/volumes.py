@@ -3,6 +3,7 @@
 A volume needs one primitive beyond plain files: replace the manifest only if it is still the one read.
 """
 
+import fcntl
 import os
 import uuid
 from collections.abc import Iterator
@@ -79,10 +80,9 @@ class LocalVolume:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """The operating system releases the lock of a process that is killed."""
-        from filelock import FileLock
-
         self._root.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._root / ".lock", mode=0o666):
+        with (self._root / ".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
     def swap_manifest(self, data: bytes, token: str | None) -> bool:

@@ -11,6 +11,8 @@
     SIGNS,
     WIDENED,
     BLOCKS,
+    NORMS,
+    LANES,
     SPAN_TOTALS,
     PAIR_TOTALS,
     ADAM_TOTALS,
@@ -19,4 +21,8 @@
     START,
     CHUNK,
     DONE,
-) = range(18)
+) = range(20)
+
+# LANES is scratch: 128 float32 for each of this many pairs, then 128 float64.
+PAIRS_AT_ONCE = 16
+LANES_BYTES = 512 * PAIRS_AT_ONCE + 1024

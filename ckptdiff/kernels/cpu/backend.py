@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ckptdiff.kernels import sketch
 from ckptdiff.kernels.batch import ALIGNMENT, SPAN_END, Batch
 from ckptdiff.kernels.cpu import build
-from ckptdiff.kernels.cpu.arguments import DONE
+from ckptdiff.kernels.cpu.arguments import DONE, LANES_BYTES
 from ckptdiff.kernels.totals import Totals
 
 
@@ -32,7 +32,7 @@ class CpuAccumulator:
         # In the order of `arguments`, and kept here so that the addresses stay valid.
         self._arrays: tuple[NDArray[Any], ...] = (
             *(self._buffer, batch.groups, batch.spans, batch.pairs, batch.adams, batch.epsilons),
-            *(batch.byte_values, sketch.signs(), memory[batch.nbytes :], np.zeros(2 * widest, np.int64)),
+            *(batch.byte_values, sketch.signs(), memory[batch.nbytes :], np.zeros(widest, np.int64), np.zeros(widest), aligned(LANES_BYTES)),
             *(self._totals.spans, self._totals.pairs, self._totals.adams, self._totals.sketches),
         )
         counts = (len(batch.groups), batch.start, batch.chunk, 0)

@@ -6,6 +6,7 @@ nothing of numba's runtime, so its machine code is kept as a plain object and lo
 """
 
 import ctypes
+import logging
 import os
 import platform
 import tempfile
@@ -17,6 +18,8 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 import xxhash
+
+log = logging.getLogger(__name__)
 
 ENTRY = "ckptdiff_add_chunk"
 X86_LEVELS = {
@@ -84,6 +87,7 @@ def object_code(level: str) -> bytes:
         saved = path.read_bytes()
         if saved[:8] == xxhash.xxh3_64_digest(saved[8:]):
             return saved[8:]
+    log.warning("Compiling the CPU kernel, which takes some seconds. It is kept in %s.", path.parent)
     code = compile_object(level)
     # A cache that cannot be written only costs the next process the same few seconds.
     with suppress(OSError):

@@ -1,6 +1,6 @@
 """The fused CPU kernel: every total of a group, one cache-resident block at a time.
 
-A block is summed in float32 as 16 runs of 16 additions in each of 16 lanes, which keeps the error
+A block is summed in float32 as 8 runs of 16 additions in each of 32 lanes, which keeps the error
 near 1e-7, and then added into float64. A block whose squares would overflow or underflow float32
 is summed again by the same code in float64 lanes.
 """
@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import float32, float64, int8, int64, njit, uint8, uint16, uint32, uint64
+from numba import boolean, float32, float64, int8, int64, njit, uint8, uint16, uint32, uint64
 
 from ckptdiff.kernels import batch, sketch, totals
 from ckptdiff.kernels.cpu import arguments as arg
@@ -22,6 +22,8 @@ from ckptdiff.kernels.cpu.lanes import (
     larger,
     least,
     load,
+    load_signed,
+    n_unequal,
     magnitude,
     narrow_zeros,
     root,
@@ -35,12 +37,14 @@ from ckptdiff.kernels.cpu.lanes import (
 )
 
 BLOCK = sketch.WIDTH
-RUN = 256
+RUN = 512
+TILE = 1024
 SPAN_ROW, PAIR_ROW, ADAM_ROW = map(len, (totals.SPAN_COLUMNS, totals.PAIR_COLUMNS, totals.ADAM_COLUMNS))
 
 # float32 loses at most 1.4e-45 of each term to underflow, which a sum above this cannot feel.
 TINY_SQ = 1e-32
 HUGE_SQ = 1e37
+REFUSED = -1.0
 
 # No exceptions and no reference counts, so that the machine code needs nothing of numba's runtime.
 compiled = njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -83,12 +87,12 @@ def sum_around(zero: Any, x: Any, lo: int, hi: int, centre: float) -> Any:
 
 
 @compiled
-def add_span(zero: Any, x: Any, lo: int, hi: int, out: Any, may_refuse: bool) -> bool:
-    """Add elements into a span's totals, unless they are out of the lanes' range."""
+def add_span(zero: Any, x: Any, lo: int, hi: int, out: Any, may_refuse: bool) -> float:
+    """Add elements into a span's totals, and give their squared norm, or REFUSED if the lanes cannot hold it."""
     n = hi - lo
     plain, l1, sq, low, high, zeros = sum_span(zero, x, lo, hi)
     if may_refuse and out_of_range(sq, l1):
-        return False
+        return REFUSED
     centred = sq - plain * plain / n
     if low == high and math.isfinite(l1):
         plain, centred = low * n, 0.0
@@ -96,7 +100,7 @@ def add_span(zero: Any, x: Any, lo: int, hi: int, out: Any, may_refuse: bool) ->
         plain, centred = sum_around(zero, x, lo, hi, plain / n)
         # Nearly constant: the float32 centre itself may be further off than the values are apart.
         if may_refuse and (centred < TINY_SQ or centred < 1e-11 * sq):
-            return False
+            return REFUSED
     if not math.isfinite(l1):
         for i in range(lo, hi):
             out[totals.N_NONFINITE] += not math.isfinite(x[i])
@@ -114,28 +118,67 @@ def add_span(zero: Any, x: Any, lo: int, hi: int, out: Any, may_refuse: bool) ->
     out[totals.MAX] = max(out[totals.MAX], high)
     if math.isnan(out[totals.L1]):
         out[totals.MIN] = out[totals.MAX] = np.nan
-    return True
+    return float(sq)
 
 
 @compiled
-def add_pair(zero: Any, a: Any, b: Any, lo: int, hi: int, out: Any, may_refuse: bool) -> bool:
-    l1 = sq = dot = top = changed = zero
+def sum_products(zero: Any, a: Any, b: Any, lo: int, hi: int) -> Any:
+    dot = zero
     for run in range(lo, hi, RUN):
-        run_l1 = run_sq = run_dot = zero
+        run_dot = zero
         for i in range(run, min(run + RUN, hi), width(zero)):
-            x, y = load(zero, a, i), load(zero, b, i)
+            run_dot = add_product(run_dot, load(zero, a, i), load(zero, b, i))
+        dot = dot + run_dot
+    return total(dot)
+
+
+@compiled
+def count_changed(zero: Any, a: Any, b: Any, lo: int, hi: int) -> int:
+    changed = 0
+    for i in range(lo, hi, width(zero)):
+        changed += n_unequal(load(zero, a, i), load(zero, b, i))
+    return changed
+
+
+@compiled
+def sum_gaps(zero: Any, a: Any, b: Any, lo: int, hi: int, lanes: Any, resume: bool) -> None:
+    """Most of a scan's time is in this loop. It leaves its four sets of lanes in memory, to go on from."""
+    l1 = sq = top = zero
+    bottom = spread(zero, np.inf)
+    if resume:
+        l1, sq, top, bottom = load(zero, lanes, 0), load(zero, lanes, 32), load(zero, lanes, 64), load(zero, lanes, 96)
+    for run in range(lo, hi, RUN):
+        run_l1 = run_sq = zero
+        for i in range(run, min(run + RUN, hi), width(zero)):
             # Subtract first: expanding the square cancels away the distance between near-identical runs.
-            gap = magnitude(x - y)
-            run_l1, run_sq, run_dot = run_l1 + gap, add_product(run_sq, gap, gap), add_product(run_dot, x, y)
-            top, changed = larger(top, gap), count_unequal(changed, x, y)
-        l1, sq, dot = l1 + run_l1, sq + run_sq, dot + run_dot
-    sum_l1, sum_sq = total(l1), total(sq)
-    if may_refuse and out_of_range(sum_sq, sum_l1):
+            gap = magnitude(load(zero, a, i) - load(zero, b, i))
+            run_l1, run_sq = run_l1 + gap, add_product(run_sq, gap, gap)
+            top, bottom = larger(top, gap), smaller(bottom, gap)
+        l1, sq = l1 + run_l1, sq + run_sq
+    store(lanes, 0, l1)
+    store(lanes, 32, sq)
+    store(lanes, 64, top)
+    store(lanes, 96, bottom)
+
+
+@compiled
+def add_pair(zero: Any, a: Any, b: Any, lo: int, hi: int, lanes: Any, sq_a: float, sq_b: float, out: Any) -> bool:
+    """Add what `sum_gaps` left. Given both squared norms, the lanes are narrow and may refuse."""
+    sum_l1, sum_sq = total(load(zero, lanes, 0)), total(load(zero, lanes, 32))
+    top, bottom = load(zero, lanes, 64), load(zero, lanes, 96)
+    if sq_a != REFUSED and out_of_range(sum_sq, sum_l1):
         return False
     out[totals.DIFF_L1] += sum_l1
     out[totals.DIFF_SQ] += sum_sq
-    out[totals.DOT] += total(dot)
-    out[totals.N_CHANGED] += total(changed)
+    # The other way round nothing cancels, as long as the norms are alike and the angle is not wide.
+    if 0 < sq_a < 2 * sq_b and sq_b < 2 * sq_a and sum_sq < 1.1 * (sq_a + sq_b):
+        out[totals.DOT] += (sq_a + sq_b - sum_sq) / 2
+    else:
+        out[totals.DOT] += sum_products(zero, a, b, lo, hi)
+    if least(bottom) > 0 and not math.isnan(sum_l1):
+        out[totals.N_CHANGED] += hi - lo
+    elif sum_l1 != 0:
+        out[totals.N_CHANGED] += count_changed(zero, a, b, lo, hi)
     out[totals.LINF] = np.nan if math.isnan(out[totals.DIFF_L1]) else max(out[totals.LINF], greatest(top))
     if math.isnan(sum_l1):
         for i in range(lo, hi):
@@ -170,8 +213,7 @@ def add_adam(zero: Any, m: Any, v: Any, lo: int, hi: int, eps: float, out: Any, 
 def add_signed(zero: Any, x: Any, signs: Any, lo: int, hi: int, sums: Any, shift: int, flip: float) -> int:
     sign, i = spread(zero, flip), lo
     while i + width(zero) <= hi:
-        signed = load(zero, signs, i) * sign
-        store(sums, i + shift, add_product(load(zero, sums, i + shift), load(zero, x, i), signed))
+        store(sums, i + shift, add_product(load(zero, sums, i + shift), load_signed(zero, x, signs, i), sign))
         i += width(zero)
     return i
 
@@ -187,7 +229,7 @@ def add_sketch(x: Any, n: int, key: int, block: int, table: int, sums: Any) -> N
     flip = 1.0 - 2.0 * ((bits >> sketch.FLIP_SHIFT) & 1)
     wrap = min(n, BLOCK - rotation)
     # Up to a whole cache line of the sums first: a store that straddles two lines costs double.
-    i = add_signed(single_zero(), x, signs, 0, min(wrap, -rotation & 7), sums, rotation, flip)
+    i = add_signed(single_zero(), x, signs, int64(0), min(wrap, -rotation & 7), sums, rotation, flip)
     i = add_signed(wide_zeros(), x, signs, i, wrap, sums, rotation, flip)
     add_signed(single_zero(), x, signs, i, wrap, sums, rotation, flip)
     i = add_signed(wide_zeros(), x, signs, wrap, n, sums, rotation - BLOCK, flip)
@@ -219,44 +261,67 @@ def widen(source: int, first: int, n: int, encoding: int, byte_values: int, targ
 
 
 @compiled
+def add_pairs(args: Any, dtype: Any, first: int, count: int, base: int, n: int) -> None:
+    """Several pairs, a tile at a time: two whole blocks overflow the first cache, and the second is too slow."""
+    pairs, blocks, norms = at(args[arg.PAIRS] + 16 * first, int64), at(args[arg.BLOCKS], int64), at(args[arg.NORMS], float64)
+    start, body, refused, no = int64(0), n & ~31, float64(REFUSED), boolean(False)
+    for lo in range(0, body, TILE):
+        for p in range(count):
+            i, j = pairs[2 * p] - base, pairs[2 * p + 1] - base
+            if norms[i] != refused and norms[j] != refused:
+                lanes = at(args[arg.LANES] + 512 * p, float32)
+                sum_gaps(narrow_zeros(), at(blocks[i], float32), at(blocks[j], float32), lo, min(lo + TILE, body), lanes, lo > 0)
+    wide = at(args[arg.LANES] + 512 * arg.PAIRS_AT_ONCE, float64)
+    for p in range(count):
+        i, j = pairs[2 * p] - base, pairs[2 * p + 1] - base
+        lanes, out = at(args[arg.LANES] + 512 * p, float32), at(args[arg.PAIR_TOTALS] + 8 * PAIR_ROW * (first + p), float64)
+        a, b = at(blocks[i], dtype), at(blocks[j], dtype)
+        is_added = norms[i] != refused and norms[j] != refused and add_pair(
+            narrow_zeros(), at(blocks[i], float32), at(blocks[j], float32), start, body, lanes, norms[i], norms[j], out
+        )
+        if not is_added:
+            sum_gaps(wide_zeros(), a, b, start, body, wide, no)
+            add_pair(wide_zeros(), a, b, start, body, wide, refused, refused, out)
+        if body < n:
+            sum_gaps(single_zero(), a, b, body, n, wide, no)
+            add_pair(single_zero(), a, b, body, n, wide, refused, refused, out)
+
+
+@compiled
 def add_block(args: Any, dtype: Any, fast: bool, group: Any, firsts: Any, first: int, n: int) -> None:
     """One block of every span in a group, and of the pairs and Adam states among them."""
-    # For each span: the address of its block, and whether float32 lanes can take it.
-    blocks, base, body = at(args[arg.BLOCKS], int64), firsts[0], n & ~15
-    for s in range(base, group[batch.SPAN_END]):
-        span, slot = at(args[arg.SPANS] + 32 * s, int64), 2 * (s - base)
-        source, target = args[arg.DATA] + span[batch.OFFSET], args[arg.WIDENED] + 4 * BLOCK * (s - base)
-        blocks[slot] = widen(source, first, n, span[batch.ENCODING], args[arg.BYTE_VALUES], target)
-        x, out = at(blocks[slot], dtype), at(args[arg.SPAN_TOTALS] + 8 * SPAN_ROW * s, float64)
-        blocks[slot + 1] = fast and body > 0 and add_span(narrow_zeros(), x, 0, body, out, True)
-        if body and not blocks[slot + 1]:
-            add_span(wide_zeros(), x, 0, body, out, False)
+    # For each span: the address of its block, and its squared norm if float32 lanes could take it.
+    blocks, norms = at(args[arg.BLOCKS], int64), at(args[arg.NORMS], float64)
+    # Plain values: numba compiles a function again for each literal that it is called with.
+    base, start, body, refused, no = firsts[0], int64(0), n & ~31, float64(REFUSED), boolean(False)
+    for s in range(group[batch.SPAN_END] - base):
+        span = at(args[arg.SPANS] + 32 * (base + s), int64)
+        source, target = args[arg.DATA] + span[batch.OFFSET], args[arg.WIDENED] + 4 * BLOCK * s
+        blocks[s] = widen(source, first, n, span[batch.ENCODING], args[arg.BYTE_VALUES], target)
+        x, out = at(blocks[s], dtype), at(args[arg.SPAN_TOTALS] + 8 * SPAN_ROW * (base + s), float64)
+        norms[s] = refused
+        if fast and body:
+            norms[s] = add_span(narrow_zeros(), at(blocks[s], float32), start, body, out, not no)
+        if body and norms[s] == refused:
+            add_span(wide_zeros(), x, start, body, out, no)
         if body < n:
-            add_span(single_zero(), x, body, n, out, False)
+            add_span(single_zero(), x, body, n, out, no)
         if span[batch.SKETCH_ROW] >= 0:
             sums = at(args[arg.SKETCHES] + 8 * BLOCK * span[batch.SKETCH_ROW], float64)
             block = (args[arg.START] + args[arg.DONE] + first) // BLOCK
             add_sketch(x, n, span[batch.SKETCH_KEY], block, args[arg.SIGNS], sums)
 
-    pairs = at(args[arg.PAIRS], int64)
-    for p in range(firsts[1], group[batch.PAIR_END]):
-        i, j = 2 * (pairs[2 * p] - base), 2 * (pairs[2 * p + 1] - base)
-        a, b = at(blocks[i], dtype), at(blocks[j], dtype)
-        out = at(args[arg.PAIR_TOTALS] + 8 * PAIR_ROW * p, float64)
-        if not (fast and blocks[i + 1] and blocks[j + 1] and add_pair(narrow_zeros(), a, b, 0, body, out, True)):
-            add_pair(wide_zeros(), a, b, 0, body, out, False)
-        if body < n:
-            add_pair(single_zero(), a, b, body, n, out, False)
+    for p in range(firsts[1], group[batch.PAIR_END], arg.PAIRS_AT_ONCE):
+        add_pairs(args, dtype, p, min(arg.PAIRS_AT_ONCE, group[batch.PAIR_END] - p), base, n)
 
     adams, epsilons = at(args[arg.ADAMS], int64), at(args[arg.EPSILONS], float64)
     for k in range(firsts[2], group[batch.ADAM_END]):
-        m = at(blocks[2 * (adams[2 * k] - base)], dtype)
-        v = at(blocks[2 * (adams[2 * k + 1] - base)], dtype)
+        m, v, eps = blocks[adams[2 * k] - base], blocks[adams[2 * k + 1] - base], epsilons[k]
         out = at(args[arg.ADAM_TOTALS] + 8 * ADAM_ROW * k, float64)
-        if not (fast and add_adam(narrow_zeros(), m, v, 0, body, epsilons[k], out, True)):
-            add_adam(wide_zeros(), m, v, 0, body, epsilons[k], out, False)
+        if not (fast and add_adam(narrow_zeros(), at(m, float32), at(v, float32), start, body, eps, out, not no)):
+            add_adam(wide_zeros(), at(m, dtype), at(v, dtype), start, body, eps, out, no)
         if body < n:
-            add_adam(single_zero(), m, v, body, n, epsilons[k], out, False)
+            add_adam(single_zero(), at(m, dtype), at(v, dtype), body, n, eps, out, no)
 
 
 def add_chunk(args: Any) -> None:

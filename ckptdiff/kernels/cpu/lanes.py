@@ -37,7 +37,8 @@ def _zeros(dtype: Any, count: int) -> Any:
     return zeros
 
 
-narrow_zeros = _zeros(types.float32, 16)
+# Two 512-bit registers, so that each addition need not wait for the one before it.
+narrow_zeros = _zeros(types.float32, 32)
 wide_zeros = _zeros(types.float64, 16)
 single_zero = _zeros(types.float64, 1)
 
@@ -100,7 +101,6 @@ def _define_operator(symbol: Any, instruction: str) -> None:
 
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
@@ -126,21 +126,45 @@ def _address(builder: Any, pointer: Any, index: Any, vector: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), vector.as_pointer())
 
 
+def _load(context: Any, builder: Any, count: int, dtype: Any, pointer: Any, index: Any) -> Any:
+    stored = ir.VectorType(context.get_value_type(dtype), count)
+    return builder.load(_address(builder, pointer, index, stored), align=1, typ=stored)
+
+
+def _widened(builder: Any, value: Any, like: Any) -> Any:
+    return value if value.type == like.type else builder.fpext(value, like.type)
+
+
 @intrinsic
 def load(_: Any, like: Any, pointer: Any, index: Any) -> Any:
     """The elements from `pointer[index]` on, widened to the lanes' type."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        stored = ir.VectorType(context.get_value_type(pointer.dtype), like.count)
-        lanes = builder.load(_address(builder, args[1], args[2], stored), align=1, typ=stored)
-        if pointer.dtype == like.dtype:
-            return lanes
-        if isinstance(pointer.dtype, types.Integer):
-            return builder.sitofp(lanes, args[0].type)
-        widening = pointer.dtype.bitwidth < like.dtype.bitwidth
-        return (builder.fpext if widening else builder.fptrunc)(lanes, args[0].type)
+        return _widened(builder, _load(context, builder, like.count, pointer.dtype, *args[1:]), args[0])
 
     return like(like, pointer, types.int64), emit
+
+
+@intrinsic
+def load_signed(_: Any, like: Any, pointer: Any, signs: Any, index: Any) -> Any:
+    """The same, negated where the byte at that index of `signs` is negative."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value = _load(context, builder, like.count, pointer.dtype, args[1], args[3])
+        sign = _load(context, builder, like.count, signs.dtype, args[2], args[3])
+        negative = builder.icmp_signed("<", sign, sign.type(None))
+        return _widened(builder, builder.select(negative, builder.fneg(value), value), args[0])
+
+    return like(like, pointer, signs, types.int64), emit
+
+
+@intrinsic
+def n_unequal(_: Any, a: Any, b: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_unordered("!=", *args), ir.IntType(a.count))
+        return builder.ctpop(builder.zext(mask, ir.IntType(64)))
+
+    return types.int64(a, b), emit
 
 
 @intrinsic

@@ -51,6 +51,11 @@ class CudaAccumulator:
         return self._stage.free_slot(self._batch.nbytes).host.numpy()[: self._batch.nbytes]
 
     def add(self, done: int) -> None:
+        with self._stage.active():
+            data = self._stage.send(self._batch.nbytes)
+        self.launch(data, done)
+
+    def launch(self, data: torch.Tensor, done: int) -> None:
         batch = self._batch
         of_spans, of_pairs, of_adams, sketches = self._totals
         launches = (
@@ -59,7 +64,6 @@ class CudaAccumulator:
             (kernel.measure_adams, of_adams, (self._adams, self._epsilons)),
         )
         with self._stage.active(), _launching, np.errstate(all="ignore"):
-            data = self._stage.send(batch.nbytes)
             for function, rows, extra in launches:
                 if rows.shape[1]:
                     grid = (rows.shape[1], self._lanes)

@@ -1,0 +1,49 @@
+"""Shared fixtures. The kernel tests run on a bare GPU host, so nothing heavy is imported up here."""
+
+import os
+
+import pytest
+
+os.environ |= {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "OMP_NUM_THREADS": "1",
+    "COLUMNS": "80",
+}
+for name in ("CKPTDIFF_STORE", "PREFECT_API_URL"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "runs").mkdir()
+    return tmp_path / "runs"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """Really trained runs, and their store: three seeds, a rerun, a reshuffle and a fork. Read only."""
+    from types import SimpleNamespace
+
+    from training import train
+
+    import ckptdiff
+
+    root = tmp_path_factory.mktemp("study") / "runs"
+    for seed in (1, 2, 3):
+        train(root / f"seed{seed}", seed=seed)
+    train(root / "seed1_rerun", seed=1)
+    train(root / "seed1_shuffled", seed=1, data_seed=9)
+    train(root / "seed2_fork", seed=2, fault=lambda t: t.step == 21 and t.data.manual_seed(8))
+    store = root.with_name("store")
+    ckptdiff.scan(root, store, slices=["blocks.0.mlp.c_fc.weight[:, 5:]", "blocks.0.mlp.c_fc.weight[:, :5]"])
+    return SimpleNamespace(root=root, store=store)

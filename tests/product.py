@@ -1,0 +1,75 @@
+"""Drive ckptdiff as its users do."""
+
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import ckptdiff
+
+PROJECT = Path(__file__).parents[1]
+DATA = PROJECT / "tests" / "data"
+BIN = Path(sys.executable).parent
+TABLES = {
+    "tensors": "from tensors",
+    "diffs": "from diffs",
+    "moments": "from moments",
+    "checkpoints": "select * exclude (path) from checkpoints",
+    "problems": "select run, step, name, cause from problems",
+    "sketches": "select run, step, basis, list_sum(list_transform(sums, lambda x: abs(x))) as size from sketches",
+}
+
+
+def command(*args):
+    return [str(BIN / "ckptdiff"), *map(str, args)]
+
+
+def cli(*args, status=0, **options):
+    done = subprocess.run(command(*args), capture_output=True, text=True, timeout=240, **options)
+    assert done.returncode == status, done.stderr + done.stdout
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def rows(store, query, *params):
+    return ckptdiff.open_store(store).sql(query, list(params) or None).rows()
+
+
+def value(store, query, *params):
+    [(only,)] = rows(store, query, *params)
+    return only
+
+
+def close(expected, rel=1e-6, abs=0.0):
+    return pytest.approx(expected, rel=rel, abs=abs, nan_ok=True)
+
+
+def assert_same_tables(store, other):
+    from polars.testing import assert_frame_equal
+
+    for query in TABLES.values():
+        a, b = (ckptdiff.open_store(each).sql(f"{query} order by all") for each in (store, other))
+        assert_frame_equal(a, b, rel_tol=1e-9, abs_tol=0)
+
+
+def assert_equals_a_clean_scan(store, root, **options):
+    clean = Path(f"{store}-clean-{time.time_ns()}")
+    ckptdiff.scan(root, clean, **options)
+    assert_same_tables(store, clean)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
