@@ -75,7 +75,8 @@ def facts_of(reader: Reader, saved: Any) -> Facts:
     losses = (number(reader, found[key]) for key in LOSS_KEYS if key in found)
     config = flattened({key: found[key] for key in OTHER_CONFIG_KEYS if key in found})
     for key in MAIN_CONFIG_KEYS:
-        if "param_groups" not in (settings := mapping(found.get(key))):
+        settings = mapping(found.get(key))
+        if not any("param_groups" in mapping(part) for part in (settings, *settings.values())):
             config |= flattened(settings)
     return Facts(
         step=next((step for step in steps if step is not None), None),

@@ -16,6 +16,7 @@ from ckptdiff.formats.tensors import Tensor, Unreadable
 from ckptdiff.names import natural
 
 LEAVES = (Tensor, Unreadable, Shard)
+CONFIGS = {*MAIN_CONFIG_KEYS, *OTHER_CONFIG_KEYS} - {"opt"}  # which is options to some, and an optimizer to others
 BOOKKEEPING = re.compile(
     r"(^|_)(rng|random|sched\w*|scaler|sampler|data_?loader|loops|callbacks|metrics?|history|loss(es)?|amp"
     r"|train_state|trainer_state|extra_state)($|_)",
@@ -78,10 +79,8 @@ class _Search:
         if tensors := {key: child for key, child in named.items() if isinstance(child, LEAVES)}:
             self.parts.append(_Part(path, tensors, _keeps_order(node, list(tensors))))
         for key, child in named.items():
-            if isinstance(child, dict | list | tuple | Record):
-                is_config = key in MAIN_CONFIG_KEYS + OTHER_CONFIG_KEYS and as_state_dict(mapping(child)) is None
-                if not is_config and not BOOKKEEPING.search(key):
-                    self.visit(child, (*path, key[:200]))
+            if isinstance(child, dict | list | tuple | Record) and key not in CONFIGS and not BOOKKEEPING.search(key):
+                self.visit(child, (*path, key[:200]))
 
     def add_module(self, module: Record, prefix: str, part: _Part, depth: int) -> None:
         """As `Module.state_dict()` does: parameters, then persistent buffers, then children."""

@@ -45,7 +45,7 @@ class ReferenceAccumulator:
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
-        self._buffer = np.zeros(batch.nbytes, np.uint8)
+        self._buffer = np.zeros(batch.nbytes + 8, np.uint8)  # torch cannot view an empty one
         self._chunks: list[list[torch.Tensor]] = [[] for _ in batch.spans]
 
     def buffer(self) -> NDArray[np.uint8]:
@@ -56,7 +56,7 @@ class ReferenceAccumulator:
         lengths = np.repeat(batch.groups[:, LENGTH], np.diff(batch.groups[:, SPAN_END], prepend=0))
         for chunks, length, (offset, encoding, _, _) in zip(self._chunks, lengths, batch.spans, strict=True):
             count = max(0, min(batch.chunk, length - done))
-            raw = torch.from_numpy(self._buffer[offset:])
+            raw = torch.from_numpy(self._buffer)[offset:]
             if encoding >= BYTE:
                 values = torch.from_numpy(batch.byte_values[encoding - BYTE])[raw[:count].long()]
             else:

@@ -54,7 +54,8 @@ def test_direction_agreement_and_the_map(root, store):
     save(root / "stranger/step1.pt", {"w": v})
     ckptdiff.scan(root, store)
     found = rows(store, "select cosine_to_previous, straightness from direction where run = 'a' order by step")
-    assert found == [close(e, abs=0.05) for e in [(None, 1), (1, 1), (math.nan, math.nan), (0, 5**0.5 / 3)]]
+    assert found[0] == (None, 1)
+    assert found[1:] == [close(e, abs=0.05) for e in [(1, 1), (math.nan, math.nan), (0, 5**0.5 / 3)]]
     assert rows(store, "select run_b, step, cosine from agreement order by 2") == [("b", 1, close(0.5**0.5, abs=0.05)), ("b", 2, close(-1))]
     assert math.isnan(value(store, "select l2 from estimate_distance('a', 3, 'b', 0)"))
     with session(store) as opened:

@@ -60,7 +60,7 @@ def test_every_dtype_gives_float64_torchs_statistics(name, root, store):
     expected = (d.abs().sum(), d.norm(), d.std(correction=0), d.min(), d.max(), (d == 0).sum(), not dtype.is_floating_point)
     found = rows(store, "select distinct l1, l2, std, min, max, n_zero, is_buffer::int, dtype from tensors where name = 'x'")
     assert found == [(*(close(float(e)) for e in expected), name)]
-    assert value(store, "select relation from relations") == "identical"
+    assert value(store, "select count(distinct digest) from checkpoints") == 1
 
 
 def test_scalars_empty_negated_and_complex_tensors(root):

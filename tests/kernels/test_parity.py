@@ -58,11 +58,11 @@ def random_case(seed):
         if len(x) and rng.random() < 0.15:
             members[-1][rng.integers(len(x), size=2)] = rng.choice([np.nan, np.inf, -np.inf], 2)
         groups.append([encoded(rng, member, wide) for member in members])
-    return groups, {"chunk": 4096 * rng.integers(1, 4), "start": 4096 * rng.choice([0, 3, 1 << 20])}
+    return groups, {"chunk": 4096 * int(rng.integers(1, 4)), "start": 4096 * int(rng.choice([0, 3, 1 << 20]))}
 
 
 def test_random_cases_agree_with_float64(backend):
-    seeds = range(25 if backend.name == "cpu" and not isinstance(backend, CpuBackend) else 1500)
+    seeds = range(1500 if isinstance(backend, CpuBackend) or backend.name != "cpu" else 25)
     errors = {seed: error(backend, random_case(seed)[0], **random_case(seed)[1]) for seed in seeds}
     assert {seed: e for seed, e in errors.items() if e > parity.TOLERANCE} == {}
 

@@ -1,0 +1,36 @@
+# docker build -t ckptdiff .
+# docker build -t ckptdiff:cuda --build-arg VARIANT=cuda .
+#
+# BASE needs Debian's package manager and a `python3` of 3.11 or later with pip.
+ARG BASE=python:3.11-slim-bookworm
+ARG VARIANT=cpu
+
+FROM ${BASE} AS cpu
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ENV PIP_EXTRA_INDEX_URL=${TORCH_INDEX}
+
+# torch's default build brings the CUDA libraries and Triton, which needs a C compiler for its launcher.
+FROM ${BASE} AS cuda
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+FROM ${VARIANT}
+ENV PATH=/opt/ckptdiff/bin:$PATH CKPTDIFF_CACHE_DIR=/opt/ckptdiff/kernels
+COPY pyproject.toml requirements.lock README.md LICENSE /src/
+COPY ckptdiff /src/ckptdiff
+COPY flows /src/flows
+COPY sql /src/sql
+# Triton's version is left to torch, whose CUDA build pins it.
+RUN python3 -m venv /opt/ckptdiff \
+    && grep -v '^triton==' /src/requirements.lock > /src/constraints.txt \
+    && pip install --no-cache-dir --constraint /src/constraints.txt '/src[s3,dask]' \
+    && python -m ckptdiff.kernels.cpu.build \
+    && rm -rf /src \
+    && mkdir --mode=1777 /store /checkpoints
+
+# Any --user works: nothing is written outside /tmp and the store, and no name is looked up for the user.
+ENV HOME=/tmp USER=ckptdiff PREFECT_HOME=/tmp/prefect CKPTDIFF_STORE=/store DO_NOT_TRACK=1
+USER 10001:10001
+WORKDIR /store
+ENTRYPOINT ["ckptdiff"]
+CMD ["scan", "/checkpoints"]

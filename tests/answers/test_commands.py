@@ -1,0 +1,176 @@
+"""The command line: its output, its errors, and the files that people type for it."""
+
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+from product import cli, command, rows
+from training import grid, save, train, weights
+
+import ckptdiff
+from ckptdiff.cli.app import app
+
+HOSTILE = ["<script>alert(1)<", "=1+1", "a'b", "\x1b[31mred\x07"]
+
+
+def test_the_summary_fits_a_screen_and_leads_with_the_verdict(study):
+    lines = cli("summary", "--store", study.store).stdout.splitlines()
+    assert lines[0] == "Nothing wrong found in 6 runs (30 checkpoints)."
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 80
+    text = "\n".join(lines)
+    for words in ("identical to seed1", "fork of seed2: equal at 20, apart at 30", "config: data_seed", "Across 4 seeds"):
+        assert words in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["scan", "nowhere"], "does not exist"),
+        (["scan", "empty"], "holds no checkpoints"),
+        (["scan", "runs", "--only", "enc.wieght"], "nearest names: enc.weight"),
+        (["scan", "runs", "--slice", "enc.weight[:, 99:]"], "takes nothing"),
+        (["scan", "runs", "--slice", "enc.weight[a]"], "does not end in a slice"),
+        (["scan", "runs", "--baseline", "rnu1"], "nearest: run1"),
+        (["scan", "runs", "--rename", "(=x"], "regular expression"),
+        (["scan", "runs", "--device", "tpu"], "not a device"),
+        (["scan", "runs", "--device", "cuda:99"], "Use --device cpu"),
+        (["scan", "s3://me:secret@bucket/runs"], "must not carry credentials"),
+        (["sql", "selec 1"], "syntax error"),
+        (["sql", "from divergance"], "nearest views: divergence"),
+        (["sql", "select rel_l3 from diffs"], "rel_l2"),
+        (["sql", "from runs", "--store", "nowhere"], "there is no store"),
+        (["diff", "runs", "runs"], "holds 6 checkpoints"),
+        (["plot", "moments", "--out", "x.png"], "needs checkpoints with Adam's state"),
+        (["plot", "drift", "--out", "x.jpg"], "must end in"),
+        (["plot", "drift", "--group", "emc", "--out", "x.svg"], "matches no tensor"),
+        (["cohorts"], "needs two cohorts"),
+        (["run", "python", "train.py"], "is no file"),
+    ],
+)
+def test_bad_input_is_one_message_and_status_2(arguments, words, root, monkeypatch):
+    monkeypatch.chdir(root.parent)
+    grid(root)
+    ckptdiff.scan(root)
+    (root.parent / "empty").mkdir()
+    done = cli(*arguments, status=2)
+    assert words in done.stderr
+    assert (done.stdout, "secret" in done.stderr) == ("", False)
+
+
+def test_problems_are_counted_and_fail_only_a_strict_scan(root, store):
+    grid(root)
+    (root / "run0/step4.pt").touch()
+    assert "1 problem" in cli("scan", root, "--store", store).stderr
+    cli("scan", root, "--store", store, "--strict", status=1)
+
+
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_with_one_checkpoint_or_none_each_command_says_what_is_missing(is_empty, root, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("CKPTDIFF_STORE", str(store))
+    save(root / "a/step1.pt", weights())
+    cli("scan", root)
+    if is_empty:
+        cli("forget", "a")
+    assert ("has no checkpoints" if is_empty else "With one run") in cli("summary").stdout
+    assert cli("check").stdout.startswith("Passed")
+    assert json.loads(cli("sql", "from seed_spread where n_runs > 1", "--format", "json").stdout) == []
+    assert "needs three different checkpoints" in cli("plot", "map", "--out", tmp_path / "x.svg", status=2).stderr
+    cli("report", "--out", tmp_path / "report.html")
+    assert "Nothing to show" in (tmp_path / "report.html").read_text()
+
+
+def test_names_stay_text(root, store):
+    for seed, name in enumerate(HOSTILE):
+        save(root / name / "step1.pt", {name: tensor for name, tensor in zip(HOSTILE, weights(seed).values(), strict=False)})
+    cli("scan", root, "--store", store, "--frozen", "a'b")
+    query = ("sql", "select run, name, -1.5 as x from tensors where name = '=1+1' order by run", "--store", store)
+    assert [row["run"] for row in json.loads(cli(*query, "--format", "json").stdout)] == sorted(HOSTILE)
+    assert ["'=1+1", "'=1+1", "-1.5"] in csv.reader(io.StringIO(cli(*query, "--format", "csv").stdout))
+    for shown in (cli(*query), cli("summary", "--store", store), cli("inspect", root / HOSTILE[3]), cli("forget", "\x1b", "--store", store, status=2)):
+        assert "\x1b" not in shown.stdout + shown.stderr
+        assert r"\x1b[31mred" in shown.stdout + shown.stderr
+
+
+def on_a_terminal(*arguments, **environment):
+    ours, theirs = pty.openpty()
+    subprocess.run(arguments, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"} | environment, check=True)
+    return os.read(ours, 1 << 16).decode()
+
+
+def test_colour_only_on_a_terminal_and_not_under_no_color(study):
+    check = command("check", "--store", study.store)
+    assert "\x1b[32m" in on_a_terminal(*check, NO_COLOR="")
+    assert "\x1b" not in on_a_terminal(*check, NO_COLOR="1")
+
+
+def test_long_work_shows_bytes_rate_and_time_left():
+    work = "from ckptdiff.pipeline.progress import Meter; import time\nwith Meter() as m:\n m.expect(10**9)\n for _ in range(16): time.sleep(0.1); m.advance(10**7)"
+    shown = on_a_terminal(sys.executable, "-c", work)
+    assert all(words in shown for words in ("Measuring", "1.0 GB", "MB/s", "0:00:"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "run,cohort\nrun0,a b\nrun1,c\n",
+        "\ufeffMy labels;;\r\n\r\nSeed;Run;Cohort\r\n1; run0 ;a b\r\n;;\r\n2,0;RUN1;c\r\n",
+        'notes\tcohort\trun\n"x,y"\t"a b"\truns/run0/\n\tc\trun1',
+    ],
+)
+def test_labels_as_spreadsheets_save_them(text, root, store, tmp_path):
+    grid(root)
+    ckptdiff.scan(root, store)
+    (tmp_path / "labels.csv").write_bytes(text.encode())
+    assert ckptdiff.scan(root, store, labels=tmp_path / "labels.csv").bytes_read == 0
+    ckptdiff.scan(root, store)
+    assert rows(store, "select run, cohort from runs order by run") == [("run0", "a b"), ("run1", "c")]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(b"run0,a\n", "no header row"), (b"run,cohort\nrun0,a\nrun0,b\n", "line 3"), ("run,cohort".encode("utf-16"), "UTF-8"), (b"run,cohort\nx,a", "none of the runs")],
+)
+def test_labels_that_are_ambiguous_name_the_cause(content, words, root, store, tmp_path):
+    grid(root)
+    (tmp_path / "labels.csv").write_bytes(content)
+    with pytest.raises(ckptdiff.CkptdiffError, match=words):
+        ckptdiff.scan(root, store, labels=tmp_path / "labels.csv")
+
+
+def test_cohorts_by_a_pattern_side_by_side(root, store):
+    for lr in (1e-3, 1e-2):
+        for seed in (1, 2, 3):
+            train(root / f"lr{lr}_s{seed}", seed, lr=lr, saves=(0, 5))
+    ckptdiff.scan(root, store)
+    assert "lr0.01_s3   lr0.01 " in cli("label", "--cohort", "lr[^_]+", "--store", store).stdout
+    assert "tensors differ by more than seed noise" in cli("cohorts", "--store", store).stdout
+    assert "too few seeds" in cli("cohorts", "--store", store, "--set", "min_seeds=4").stdout
+    assert "lr0.01_s3   all" in cli("label", "--reset", "--store", store).stdout
+
+
+def test_options_from_a_config_file_yield_to_flags(root, tmp_path):
+    grid(root)
+    config = tmp_path / "study.toml"
+    config.write_text('Store = "kept"\nformat = "csv"\n[scan]\nroots = "runs"\nonly = ["enc"]\nslice = "enc.bias[:2]"\n[check.set]\nspike_factor = 3\n')
+    cli("scan", "--config", config)
+    query = "select distinct name from tensors order by 1"
+    assert cli("--config", config, "sql", query).stdout == "name\nenc.bias\nenc.bias[:2]\nenc.weight\n"
+    assert cli("check", "--config", config, "--format", "json").stdout == "[]\n"
+    config.write_text("[scan]\nonyl = 'x'")
+    assert "Did you mean only" in cli("scan", root, "--config", config, status=2).stderr
+
+
+def test_help_completion_and_version():
+    for each in (*app.commands.values(), *app.commands["flow"].commands.values()):
+        assert "ckptdiff" in each.help.partition("Example")[2], each.name
+    assert cli("--version").stdout.startswith("ckptdiff 1.")
+    assert "_CKPTDIFF_COMPLETE" in cli("completion", "bash").stdout
+    typing = {"_CKPTDIFF_COMPLETE": "bash_complete", "COMP_WORDS": "ckptdiff sum", "COMP_CWORD": "1"}
+    assert cli(env=os.environ | typing).stdout == "plain,summary\n"
+    assert "rel_l2: l2 over the norm of a" in cli("sql").stdout

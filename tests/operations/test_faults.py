@@ -1,0 +1,194 @@
+"""Whatever happens to a scan, the next one ends in the tables of a clean scan."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from product import DATA, assert_equals_a_clean_scan, cli, close, command, rows, value, wait_for
+from training import grid, save, weights
+
+import ckptdiff
+from ckptdiff import CkptdiffError
+from ckptdiff.formats.files import Reader
+from ckptdiff.pipeline.options import ScanOptions
+from ckptdiff.pipeline.scanning import run_scan
+from ckptdiff.store import commit
+from ckptdiff.store.views import definitions
+
+WHOLE = "select (select count(*) from tensors) = 3 * (select count(*) from checkpoints)"
+
+# A real scan that kills itself just before the Nth time that it makes anything durable.
+KILLED = """
+import os, signal, sys
+from ckptdiff import cli
+
+left, fsync = [int(sys.argv.pop(1))], os.fsync
+
+def counting(descriptor):
+    left[0] -= 1
+    left[0] or os.kill(os.getpid(), signal.SIGKILL)
+    fsync(descriptor)
+
+os.fsync = counting
+cli.main()
+"""
+
+
+def contents(store):
+    return {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
+
+
+def test_kill_9_at_every_write_of_units_a_commit_and_a_compaction(root, store, tmp_path):
+    for step in range(commit.MOST_SMALL_FILES):
+        grid(root, steps=(step,))
+        ckptdiff.scan(root, store)
+    grid(root, steps=(20,))
+    resumed_from = []
+    for moment in range(1, 99):
+        copy = shutil.copytree(store, tmp_path / f"killed{moment}")
+        done = subprocess.run([sys.executable, "-c", KILLED, str(moment), "scan", root, "--store", copy, "--unit-mb", "0.1"])
+        assert value(copy, WHOLE)
+        resumed_from.append(run_scan(ScanOptions([root], copy, unit_mb=0.1)).bytes_read)
+        assert_equals_a_clean_scan(copy, root)
+        if done.returncode == 0:
+            break
+        assert done.returncode == -signal.SIGKILL
+    assert value(copy, "select len(getvariable('files')['tensors'])") < commit.MOST_SMALL_FILES
+    assert resumed_from == sorted(resumed_from, reverse=True)
+    assert len(set(resumed_from)) == 4  # all three units, two, one, none
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_a_scan_that_is_reading(stop, running, root, store):
+    """The files are holes, which would take minutes to read. How soon it stops is in the benchmarks."""
+    header = json.dumps({"w": {"dtype": "F32", "shape": [1 << 38], "data_offsets": [0, 1 << 40]}}).encode()
+    with (root / "step1.safetensors").open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.truncate(8 + len(header) + (1 << 40))
+    with running(*command("scan", root, "--store", store), stderr=subprocess.PIPE) as scan:
+        wait_for(lambda: int(open(f"/proc/{scan.pid}/io").read().split()[1]) > 1 << 29)  # noqa: PTH123, SIM115
+        scan.send_signal(stop)
+        assert (scan.wait(20), scan.stderr.read()) == (128 + stop, b"")
+    (root / "step1.safetensors").unlink()
+    grid(root)
+    ckptdiff.scan(root, store)
+    assert_equals_a_clean_scan(store, root)
+
+
+def test_two_scans_and_a_reader(root, store):
+    grid(root, runs=16, steps=(0,))
+    ckptdiff.scan(root, store)
+    grid(root, runs=16, steps=range(1, 25))
+    scans = [subprocess.Popen(command("scan", root, "--store", store, "--unit-mb", size)) for size in (30, 999)]
+    seen = set()
+    while any(scan.poll() is None for scan in scans):
+        [(is_whole, count)] = rows(store, f"{WHOLE}, (select count(*) from checkpoints)")
+        assert is_whole
+        seen.add(count)
+    assert [scan.returncode for scan in scans] == [0, 0]
+    assert len(seen) > 1
+    assert_equals_a_clean_scan(store, root)
+
+
+@pytest.mark.parametrize("options", ["size=256k", "ro"])
+def test_a_full_disk_or_a_read_only_store_leaves_the_old_store(options, root, store, tmp_path):
+    """On a real small file system, in a mount namespace of its own."""
+    grid(root, runs=1, steps=(1,))
+    ckptdiff.scan(root, store)
+    grid(root, runs=4, steps=(1, 2, 3))
+    (mounted := tmp_path / "mounted").mkdir()
+    script = f"""mount -t tmpfs none {mounted} && cp -r {store}/. {mounted} && mount -o remount,{options} {mounted} || exit 99
+        "$@"; status=$?; cp -r {mounted} {tmp_path}/after; exit $status"""
+    namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    done = subprocess.run([*namespace, *command("scan", root, "--store", mounted)], capture_output=True, text=True)
+    if done.returncode in (1, 99) and "ckptdiff" not in done.stderr:
+        pytest.skip("this machine allows no mount namespace")
+    assert (done.returncode, "cannot write the store" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+    assert sorted(contents(tmp_path / "after").values()) == sorted(contents(store).values())
+    ckptdiff.scan(root, tmp_path / "after")
+    assert_equals_a_clean_scan(tmp_path / "after", root)
+
+
+@pytest.mark.parametrize("fault", ["overwritten", "renamed over", "truncated", "deleted"])
+def test_a_checkpoint_that_changes_during_the_scan_leaves_no_mixed_rows(fault, root, store, monkeypatch):
+    grid(root)
+    victim, read_into, pending = root / "run1/step2.pt", Reader.read_into, [fault]
+
+    def meddling(self, file, offset, out):
+        read_into(self, file, offset, out)
+        if file.path == str(victim) and len(out) == 960 and pending and pending.pop():
+            time.sleep(0.02)  # past the resolution of the file system's clock
+            match fault:
+                case "overwritten":
+                    save(victim, weights(7))
+                case "renamed over":
+                    save(root / "new", weights(7)).replace(victim)
+                case "truncated":
+                    os.truncate(victim, 100)
+                case "deleted":
+                    victim.unlink()
+
+    monkeypatch.setattr(Reader, "read_into", meddling)
+    assert ckptdiff.scan(root, store).n_measured == 5
+    assert rows(store, "select run, step, cause from problems") == [("run1", 2, "changed")]
+    assert value(store, "select count(*) from diffs where ('run1', 2) in ((run_a, step_a), (run_b, step_b))") == 0
+    if fault == "truncated":
+        save(victim, weights(7))
+    ckptdiff.scan(root, store)
+    assert_equals_a_clean_scan(store, root)
+
+
+def test_a_store_of_a_newer_format_is_refused_untouched(root, store):
+    grid(root)
+    store.mkdir()
+    (store / "ckptdiff.json").write_text('{"format": 2, "whatever": []}')
+    before = contents(store)
+    for arguments in (("scan", root), ("summary",), ("forget", "run0")):
+        assert "has format 2" in cli(*arguments, "--store", store, status=2).stderr
+    assert contents(store) == before
+
+
+def test_a_manifest_cannot_name_files_outside_its_store(store):
+    store.mkdir()
+    (store / "ckptdiff.json").write_text('{"format": 1, "retired": {"../precious.txt": 0}}')
+    with pytest.raises(CkptdiffError, match="is damaged"):
+        ckptdiff.open_store(store)
+
+
+def test_old_files_go_only_after_readers_have_had_their_time(root, store, monkeypatch):
+    def unused():
+        return {f"data/{path.name}" for path in (store / "data").iterdir()} - json.loads((store / "ckptdiff.json").read_text())["rows"].keys()
+
+    for step in (1, 2):
+        grid(root, steps=(step,))
+        ckptdiff.scan(root, store)
+    (store / "data" / f"tensors-{'0' * 32}.parquet").touch()
+    earlier, now = unused(), time.time()
+    assert len(earlier) > 1
+    monkeypatch.setattr(time, "time", lambda: now + 2 * commit.GRACE_SECONDS)
+    grid(root, steps=(3,))
+    ckptdiff.scan(root, store)
+    assert not earlier & unused()
+    assert value(store, WHOLE)
+
+
+def test_a_store_of_format_1_opens_whole_and_takes_new_scans(root, store):
+    """It was made from the `hf_trainer` case, and is never to be made again."""
+    shutil.copytree(DATA / "store_format_1", store)
+    for view in definitions().values():
+        if view.is_public and not view.is_macro:
+            rows(store, f"from {view.name}")
+    truth = json.loads((DATA / "zoo/hf_trainer/truth.json").read_text())
+    norms = {row[:3]: row[3] for row in rows(store, "select run, step, name, l2 from tensors where role = 'weight' and not is_slice")}
+    assert norms == {(row["run"], row["step"], row["name"]): close(row["l2"]) for row in truth["tensors"]}
+    assert [value(store, f"select count(*) from {view}") for view in ("moments", "spectra", "gradients", "gradient_steps")] == [88, 96, 1, 2]
+    shutil.copytree(DATA / "zoo/hf_trainer/runs/run_a", root / "again")
+    ckptdiff.scan(root, store)
+    assert value(store, "select relation from relations where (run_a, run_b) = ('again', 'run_a')") == "identical"
+    gap = "select max(list_distance(a.sums, b.sums)) from sketches a join sketches b using (step, basis) where (a.run, b.run) = ('again', 'run_a')"
+    assert value(store, gap) < 1e-12

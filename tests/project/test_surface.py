@@ -1,0 +1,40 @@
+"""What programs may rely on, and what each part may import."""
+
+import subprocess
+import sys
+
+import pytest
+from product import DATA
+
+import ckptdiff
+import ckptdiff.probes
+
+HEAVY = {"torch", "prefect", "numba", "polars", "duckdb", "numpy", "pydantic"}
+COMMAND = """
+import sys
+from ckptdiff.cli import main
+try:
+    main()
+finally:
+    print(*sys.modules)
+"""
+
+
+def test_the_public_names():
+    assert {name for name in ckptdiff.__all__ if getattr(ckptdiff, name)} == {"CkptdiffError", "ScanResult", "Store", "diff", "open_store", "scan"}
+    assert set(ckptdiff.probes.__all__) == {"GradSNR", "branch_gradients", "log_scalars", "per_sample_gradients", "save_gradients_json"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "allowed"),
+    [
+        (["--help"], set()),
+        (["scan", DATA / "zoo/hf_sharded/runs", "--device", "cpu", "--store", "new"], {"numpy", "polars"}),
+        (["sql", "select count(*) from runs"], {"duckdb"}),
+        (["diff", *[DATA / "zoo/hf_sharded/runs/run_a/step5"] * 2, "--device", "cpu"], {"numpy"}),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(arguments, allowed, tmp_path):
+    ckptdiff.scan(DATA / "zoo/hf_sharded/runs", tmp_path / "ckptdiff-store")
+    done = subprocess.run([sys.executable, "-c", COMMAND, *arguments], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert HEAVY & set(done.stdout.splitlines()[-1].split()) == allowed
