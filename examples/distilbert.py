@@ -1,6 +1,6 @@
 """What did fine-tuning DistilBERT on SST-2 change? It downloads two models from Hugging Face, 540 MB.
 
-    python examples/distilbert.py [STORE]
+python examples/distilbert.py [STORE]
 """
 
 import shlex
@@ -10,7 +10,8 @@ import sys
 from huggingface_hub import snapshot_download
 
 BASE, TUNED = "distilbert/distilbert-base-uncased", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-RANK = """select regexp_replace(name, '.*layer.[0-9]+.', '') as family, round(avg(stable_rank), 1) as stable_rank, round(avg(energy_64), 2) as energy_64
+RANK = """select regexp_replace(name, '.*layer.[0-9]+.', '') as family, round(avg(stable_rank),
+    1) as stable_rank, round(avg(energy_64), 2) as energy_64
 from spectra where target = 'change' group by family order by stable_rank"""
 
 

@@ -1,13 +1,11 @@
 """Start the flow from the command line: once, or on a schedule."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-from ckptdiff.flows.scan import IncompleteScan, scan_flow
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.client.schemas.schedules import CronSchedule
@@ -20,6 +18,8 @@ from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.session import ScanResult
 from ckptdiff.pipeline.workers import devices
 from ckptdiff.store.manifest import store_volume
+
+from .scan import IncompleteScan, scan_flow
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def _parameters(options: ScanOptions, dask: str | None, strict: bool) -> dict[st
     elif options.device.startswith("cuda"):
         devices(options.device)
     given = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(options).items()}
-    paths = {name: absolute(os.fspath(given[name])) for name in PATHS if given[name] is not None}
+    paths = {name: absolute(path) for name in PATHS if (path := getattr(options, name)) is not None}
     return (
         given | paths | {"roots": roots, "store": store_volume(options.store).location, "dask": dask, "strict": strict}
     )

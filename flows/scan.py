@@ -2,14 +2,15 @@
 
 from typing import Literal
 
-from ckptdiff.flows.announce import announce
-from ckptdiff.flows.units import measure_all
 from prefect import flow
 
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.progress import Meter
 from ckptdiff.pipeline.session import ScanResult, ScanSession
+
+from .announce import announce
+from .units import measure_all
 
 __all__ = ["scan_flow"]
 

@@ -12,14 +12,11 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.utilities.annotations import quote
 
 from ckptdiff.errors import CkptdiffError, require
-from ckptdiff.measure.opening import IndexCache
 from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.progress import Meter
 from ckptdiff.pipeline.session import ScanSession
-from ckptdiff.pipeline.workers import RETRY_DELAYS, Interrupt, devices
+from ckptdiff.pipeline.workers import RETRY_DELAYS, Interrupt, devices, worker_indexes
 from ckptdiff.records import Unit, UnitResult
-
-_worker_indexes = IndexCache()
 
 
 class TransientReadError(OSError):
@@ -41,7 +38,7 @@ def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
 )
 def measure(unit: Any, device: str, threads: int | None, local: Any = None) -> UnitResult:
     """`local` is the scan's own index cache and progress, which cannot travel to a worker."""
-    indexes, progress = local or (_worker_indexes, lambda _: None)
+    indexes, progress = local or (worker_indexes(), lambda _: None)
     result = devices(device).measure(unit, indexes, threads, progress)
     # After the last try, the checkpoints that could be read keep their rows.
     if result.is_worth_retrying and task_run.run_count <= len(RETRY_DELAYS):

@@ -55,8 +55,15 @@ def write_seeds(corpus):
     optimizer = torch.optim.Adam(model[0].parameters())
     model(torch.randn(3, 2)).sum().backward()
     optimizer.step()
-    seeds = [(METADATA, next(ZOO.rglob(".metadata")).read_bytes()), (WHOLE_FILE, next(ZOO.glob("hf_sharded/**/*3.safetensors")).read_bytes())]
-    for saved in ({"model": model[0].state_dict(), "opt": optimizer.state_dict(), "config": {"a": [1]}}, model, {"w": torch.eye(3)[::2].T}):
+    seeds = [
+        (METADATA, next(ZOO.rglob(".metadata")).read_bytes()),
+        (WHOLE_FILE, next(ZOO.glob("hf_sharded/**/*3.safetensors")).read_bytes()),
+    ]
+    for saved in (
+        {"model": model[0].state_dict(), "opt": optimizer.state_dict(), "config": {"a": [1]}},
+        model,
+        {"w": torch.eye(3)[::2].T},
+    ):
         for zipped, protocol in ((False, 2), (True, 2), (True, 4)):
             torch.save(saved, data := io.BytesIO(), _use_new_zipfile_serialization=zipped, pickle_protocol=protocol)
             seeds.append((WHOLE_FILE, data.getvalue()))

@@ -39,7 +39,7 @@ def train(folder, seed=1, data_seed=None, saves=(0, 10, 20, 30, 40), lr=3e-3, fa
     config = {"seed": seed, "data_seed": data_seed or seed, "out_dir": str(folder), **more.get("config", {})}
     folder.mkdir(parents=True, exist_ok=True)
     loss = None
-    for t.step in range(max(saves) + 1):  # noqa: B020
+    for t.step in range(max(saves) + 1):
         if t.step:
             t.optimizer.zero_grad()
             (loss := loss_of(t.model, t.data)).backward()
@@ -48,7 +48,9 @@ def train(folder, seed=1, data_seed=None, saves=(0, 10, 20, 30, 40), lr=3e-3, fa
             t.optimizer.step()
         if t.step in saves:
             state = {"model": t.model.state_dict(), "optimizer": t.optimizer.state_dict(), "config": config}
-            torch.save(state | {"step": t.step, "loss": loss and loss.item()}, folder / more.get("file", f"ckpt{t.step}.pt"))
+            torch.save(
+                state | {"step": t.step, "loss": loss and loss.item()}, folder / more.get("file", f"ckpt{t.step}.pt")
+            )
             more.get("after_save", lambda _: None)(t)
     return t
 

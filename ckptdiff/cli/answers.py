@@ -86,7 +86,10 @@ def check(fail_on: str, store: str | None, thresholds: dict[str, float], form: s
     if form == "table":
         groups = grouped(findings)
         found = [counted(n, s) for s in SEVERITIES if (n := sum(finding.severity == s for finding in groups))]
-        verdict = f"{'Failed' if failing else 'Passed'}: {', '.join(found) or 'no findings'} in {counted(held['n'], 'checkpoint')}."
+        verdict = (
+            f"{'Failed' if failing else 'Passed'}: "
+            f"{', '.join(found) or 'no findings'} in {counted(held['n'], 'checkpoint')}."
+        )
         say(
             [verdict, *(line for finding in groups for line in finding_lines(finding, width()))],
             "red" if failing else "green",
@@ -147,7 +150,10 @@ def _cohort_lines(rows: list[dict[str, Any]], top: int) -> list[str]:
     verdict = f"{sum(row['name'] != '*' for row in larger)} of {len(tensors)} tensors differ by more than seed noise"
     if first["verdict"] == "too few seeds":
         verdict = "There are too few seeds to tell a difference from noise"
-    sides = f"A is {first['cohort_a']} ({counted(first['n_a'], 'seed')}), B is {first['cohort_b']} ({counted(first['n_b'], 'seed')})."
+    sides = (
+        f"A is {first['cohort_a']} ({counted(first['n_a'], 'seed')}), "
+        f"B is {first['cohort_b']} ({counted(first['n_b'], 'seed')})."
+    )
     lines = wrapped(f"{verdict}: {first['metric']} at step {first['step']}.", width())
     lines += wrapped(f"{sides} The effect is B - A, in seed spreads.", width(), hanging="")
     shown = [

@@ -76,7 +76,10 @@ def _print_moved_rows(sides: "Sides", selector: str, axis: int, top: int, form: 
     matrices, noun = moved_rows(sides, selector, axis, top), "column" if axis in (1, -1) else "row"
     for matrix in matrices:
         moved = matrix.n_rows - matrix.n_unmoved
-        verdict = f"{matrix.name}: {moved:,} of {counted(matrix.n_rows, noun)} moved, and {matrix.n_unmoved:,} did not move at all."
+        verdict = (
+            f"{matrix.name}: {moved:,} of {counted(matrix.n_rows, noun)} moved, "
+            f"and {matrix.n_unmoved:,} did not move at all."
+        )
         if form != "table":
             warn(verdict)
             continue

@@ -23,7 +23,8 @@ def _load(context: click.Context, _: click.Parameter, path: str | None) -> None:
         saved = _normalised(tomllib.loads(read_typed(path, "--config")))
     except tomllib.TOMLDecodeError as error:
         raise CkptdiffError(
-            f"--config {path} is not valid TOML: {error}. Put text in quotes, and in single quotes if it has a backslash."
+            f"--config {path} is not valid TOML: {error}. Put text in quotes, "
+            "and in single quotes if it has a backslash."
         ) from error
     saved = saved.get("tool", saved).get("ckptdiff", saved) if isinstance(saved.get("tool", {}), dict) else saved
     _check(path, saved, context.find_root().command)

@@ -104,7 +104,10 @@ def conclude(result: "ScanResult", strict: bool) -> None:
     held = f"{counted(result.n_checkpoints, 'checkpoint')} of {counted(result.n_runs, 'run')}"
     done = "Nothing is new."
     if result.n_measured or result.n_pairs:
-        done = f"Measured {counted(result.n_measured, 'checkpoint')} and {counted(result.n_pairs, 'pair')} ({size(result.bytes_read)} read)."
+        done = (
+            f"Measured {counted(result.n_measured, 'checkpoint')} and {counted(result.n_pairs, 'pair')} "
+            f"({size(result.bytes_read)} read)."
+        )
     say(wrapped(f"{done} The store has {held}.", width()))
     if result.problems:
         warn(f"{counted(len(result.problems), 'problem')}; `ckptdiff sql 'from problems'` lists all:")

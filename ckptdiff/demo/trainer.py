@@ -75,7 +75,7 @@ def batch(config: Config, step: int) -> torch.Tensor:
     """Counting from a random start by a random stride. It depends on the step alone, so a resume is exact."""
     generator = torch.Generator().manual_seed(config.data_seed * 1_000_003 + step)
     start, stride = torch.randint(VOCABULARY, (2, config.batch_size, 1), generator=generator)
-    return (start + (1 + stride % 5) * torch.arange(CONTEXT + 1)) % VOCABULARY
+    return torch.remainder(start + (1 + stride % 5) * torch.arange(CONTEXT + 1), VOCABULARY)
 
 
 def learning_rate(config: Config, step: int) -> float:

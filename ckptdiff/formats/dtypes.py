@@ -17,7 +17,7 @@ class Dtype:
     def decode(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
         """The values in a numpy type that holds them exactly."""
         if self.byte_row >= 0:
-            return BYTE_VALUES[self.byte_row][raw]
+            return np.take(BYTE_VALUES[self.byte_row], raw)
         if self.name == "bfloat16":
             return (raw.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
         return raw.view(self.name)

@@ -15,7 +15,7 @@ def aliases(weights: dict[str, Tensor]) -> dict[str, str]:
     for name, tensor in weights.items():
         if 0 not in tensor.shape:
             groups.setdefault(tensor.identity(), []).append(name)
-    ties = {}
+    ties: dict[str, str] = {}
     for names in groups.values():
         if len(names) > 1:
             kept = min(names, key=_rank)

@@ -60,7 +60,9 @@ class _Search:
             return
         if isinstance(node, list | tuple):
             # A long list of numbers, such as a loss history, is not worth a visit to each.
-            children = dict(enumerate(node)) if node and not isinstance(node[0], int | float | str) else {}
+            children: dict[Any, Any] = (
+                dict(enumerate(node)) if node and not isinstance(node[0], int | float | str) else {}
+            )
         else:
             children = mapping(node)
         self.spend(len(children), len(path))

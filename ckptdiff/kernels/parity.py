@@ -17,7 +17,8 @@ BYTE_VALUES = np.arange(256, dtype=np.uint8).view(np.int8).astype(np.float32).re
 
 def batch_of(groups: Sequence[Sequence[Span]], chunk: int, eps: float = 1e-8, start: int = 0) -> Batch:
     """Every span in a sketch of its own, every pair in a group, and its first two spans as m and v."""
-    ends, pairs, adams, offset = [], [], [], 0
+    pairs, adams, offset = [], [], 0
+    ends: list[tuple[int, ...]] = []
     spans: list[tuple[int, ...]] = []
     for group in groups:
         members = range(len(spans), len(spans) + len(group))

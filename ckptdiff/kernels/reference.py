@@ -33,7 +33,7 @@ def adam_totals(m: torch.Tensor, v: torch.Tensor, eps: float) -> list[float]:
 
 def sketch_of(x: torch.Tensor, key: int, start: int) -> NDArray[np.float64]:
     sums = np.zeros(sketch.WIDTH)
-    for index, block in enumerate(x.split(sketch.WIDTH), start // sketch.WIDTH):
+    for index, block in enumerate(torch.split(x, sketch.WIDTH), start // sketch.WIDTH):
         rotation, window, flip = sketch.placement(key, index)
         signed = block * torch.from_numpy(sketch.signs()[window : window + len(block)]) * flip
         sums[(np.arange(len(block)) + rotation) % sketch.WIDTH] += signed.numpy()
@@ -55,7 +55,7 @@ class ReferenceAccumulator:
         batch = self._batch
         lengths = np.repeat(batch.groups[:, LENGTH], np.diff(batch.groups[:, SPAN_END], prepend=0))
         for chunks, length, (offset, encoding, _, _) in zip(self._chunks, lengths, batch.spans, strict=True):
-            count = max(0, min(batch.chunk, length - done))
+            count = max(0, min(batch.chunk, int(length) - done))
             raw = torch.from_numpy(self._buffer)[offset:]
             if encoding >= BYTE:
                 values = torch.from_numpy(batch.byte_values[encoding - BYTE])[raw[:count].long()]

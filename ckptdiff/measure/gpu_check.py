@@ -53,7 +53,10 @@ def kernel_line(device: str, elements: int) -> str:
     accumulator, copy = CudaBackend(device).begin(batch), torch.empty_like(data)
     bandwidth = rate(2 * len(data), lambda: copy.copy_(data), device)
     kernel = rate(len(data), lambda: accumulator.launch(data, 0), device)
-    return f"kernel alone: {kernel:.1f} GB/s, {kernel / bandwidth:.0%} of the memory's {bandwidth:.1f} (target {TARGET:.0%})"
+    return (
+        f"kernel alone: {kernel:.1f} GB/s, "
+        f"{kernel / bandwidth:.0%} of the memory's {bandwidth:.1f} (target {TARGET:.0%})"
+    )
 
 
 def scan_line(backend: Backend, scratch: Path, elements: int) -> str:

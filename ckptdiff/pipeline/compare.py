@@ -190,5 +190,5 @@ def _rows(cells: Columns, links: Columns, b_as_a: dict[str, str]) -> list[Row]:
 def frozen_rows(rows: Sequence[Row], text: str) -> list[Row]:
     """The weights, or their slices, that a `--frozen` selector names."""
     selector = Selector.parse(text)
-    named = ((row, *row["name"].partition("[")) for row in rows if row["role"] == "weight")
-    return [row for row, name, bracket, rest in named if bracket + rest == selector.suffix and selector.matches(name)]
+    named = ((row, str(row["name"]).partition("[")) for row in rows if row["role"] == "weight")
+    return [row for row, (name, bracket, rest) in named if bracket + rest == selector.suffix and selector.matches(name)]

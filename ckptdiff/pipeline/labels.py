@@ -46,7 +46,7 @@ def labeller(cohort: str | None, labels: Location | None) -> Labeller:
             log.warning("%s: there is no run %s. The nearest: %s.", labels, name, ", ".join(nearest(name, runs)))
         if listed and len(unknown) == len({name for name, _, _ in listed}):
             raise CkptdiffError(f"--labels {labels} names none of the runs. Use the names in `ckptdiff summary`.")
-        found |= {(run, key): value for name, key, value in listed if (run := _run_named(name, runs))}
+        found |= {(meant, key): value for name, key, value in listed if (meant := _run_named(name, runs))}
         return [(run, key, value) for (run, key), value in found.items()]
 
     return label
@@ -114,7 +114,8 @@ def _labels_in(path: Location, rows: list[list[str]], columns: dict[str, int | N
         for key, value in cells.items() if run else ():
             if value and labels.setdefault((run, key), value) != value:
                 raise CkptdiffError(
-                    f"--labels {path}, line {line}: {run} has the {key} {value} here and {labels[run, key]} above. Keep one."
+                    f"--labels {path}, line {line}: "
+                    f"{run} has the {key} {value} here and {labels[run, key]} above. Keep one."
                 )
     if not labels:
         raise CkptdiffError(f"--labels {path} has no row that gives a run its cohort. Add one under the header.")

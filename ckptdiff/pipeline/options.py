@@ -60,7 +60,7 @@ class ScanOptions:
 
 def listed(value: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
     """One value where several are allowed."""
-    return [os.fspath(value)] if isinstance(value, str | os.PathLike) else list(map(os.fspath, value))
+    return [os.fspath(value)] if isinstance(value, str | os.PathLike) else [os.fspath(each) for each in value]
 
 
 def naming_of(rename: Sequence[str], param_names: Location | None) -> Naming:

@@ -45,7 +45,10 @@ class Meter:
             self._logged, rate = now, self._done / max(now - self._since, 1e-3)
             if rate:
                 left = (self._total - self._done) / rate
-                doing += f": {self._done / 1e9:,.1f} of {self._total / 1e9:,.1f} GB, {rate / 1e6:,.0f} MB/s, {left:,.0f} s left"
+                doing += (
+                    f": {self._done / 1e9:,.1f} of {self._total / 1e9:,.1f} GB, {rate / 1e6:,.0f} MB/s, "
+                    f"{left:,.0f} s left"
+                )
             print(doing, file=sys.stderr, flush=True)
 
     def _start_bar(self) -> Any:

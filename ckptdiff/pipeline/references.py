@@ -65,7 +65,8 @@ class References:
             return sum(path.stat().st_size for path in self._folder.glob("*/step*.safetensors"))
         except OSError as error:
             raise CkptdiffError(
-                f"--keep-reference {self._folder}: {error.strerror}. The scan's rows are stored. Free space or grant access."
+                f"--keep-reference {self._folder}: {error.strerror}. The scan's rows are stored. "
+                "Free space or grant access."
             ) from error
 
     def _path(self, entry: Known) -> Path:

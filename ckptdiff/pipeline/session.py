@@ -66,7 +66,8 @@ class ScanSession:
         self._labels = label(every_run)
         if options.baseline is not None and options.baseline not in every_run:
             raise CkptdiffError(
-                f"--baseline {options.baseline} is no run. The nearest: {', '.join(nearest(options.baseline, every_run))}."
+                f"--baseline {options.baseline} is no run. The nearest: "
+                f"{', '.join(nearest(options.baseline, every_run))}."
             )
         if self._references:
             self._references.stand_in(survey.known)
@@ -80,7 +81,8 @@ class ScanSession:
             commit(self._volume, lambda store: self._replace_problems(store, self._survey.problems, []))
             first = self._survey.problems[0]
             raise CkptdiffError(
-                f"none of the {len(self._survey.problems)} checkpoints can be read. The first, {first.path}: {first.detail}"
+                f"none of the {len(self._survey.problems)} checkpoints can be read. The first, "
+                f"{first.path}: {first.detail}"
             )
 
     def _resolve_selectors(self) -> list[tuple[str, str, str, str]]:

@@ -129,8 +129,8 @@ class Surveyor:
                 survey.whereabouts[checkpoint] = each
                 if missing(self._selectors, survey.known[checkpoint].measured):
                     lacking[checkpoint] = each
-            elif copy := copies.get((each.location, each.stamp)):
-                again.append(Copy(each, *copy))
+            elif noted := copies.get((each.location, each.stamp)):
+                again.append(Copy(each, *noted))
             else:
                 new.append(each)
         for copy in again:

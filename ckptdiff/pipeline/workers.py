@@ -76,6 +76,12 @@ def _devices(device: str) -> Devices:
     return Devices(device, backends(device))
 
 
+@cache
+def worker_indexes() -> IndexCache:
+    """The cache of a process that only measures. It lives here, since Dask pickles a task's globals by value."""
+    return IndexCache()
+
+
 def measure_here(
     units: list[Unit], pool: Devices, indexes: IndexCache, threads: int | None, progress: Progress
 ) -> Iterator[tuple[Unit, UnitResult]]:

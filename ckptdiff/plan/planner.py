@@ -138,7 +138,7 @@ class _FamilyPlanner:
             found = [] if shapes is self.family.shapes else list(mismatches(self.family.shapes, shapes, first))
             if base and each.run == first:
                 found += mismatches(self._shapes(base), shapes, "the base")
-            yield from (Problem(source and source.path, *each, *mismatch) for mismatch in found)
+            yield from (Problem(source.path if source else None, each.run, each.step, *mismatch) for mismatch in found)
         if self.wishes.base and not base:
             detail = "it has no tensor in common with the base. If the names differ, use --rename."
             yield Problem(None, first, None, None, "different_architecture", detail)

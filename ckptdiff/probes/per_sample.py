@@ -18,7 +18,7 @@ from ckptdiff.probes.vectors import dense, ratio, squared_norm
 from ckptdiff.selectors import Selector
 
 Results = dict[str, dict[str, float]]
-Part = tuple[str, torch.Tensor, tuple[Any, ...]]  # a parameter's name, the parameter, and an index into it
+Part = tuple[str, torch.nn.Parameter, tuple[Any, ...]]  # a parameter's name, the parameter, and an index into it
 
 
 def per_sample_gradients(
@@ -109,7 +109,7 @@ def _row_name(text: str, parts: list[Part]) -> str:
     return parts[0][0] + selector.suffix if len(parts) == 1 else str(selector)
 
 
-def _gradients(loss: torch.Tensor, parameters: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+def _gradients(loss: torch.Tensor, parameters: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
         raise CkptdiffError("loss_fn must return one sample's loss, as a tensor with one element.")
     if not loss.requires_grad:

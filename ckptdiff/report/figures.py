@@ -85,9 +85,9 @@ class Figures:
         query = "select run from runs union select run from gradient_steps union select run from gradients"
         return sorted((row["run"] for row in self._session.rows(query)), key=natural)
 
-    def _names(self, group: str | None) -> list[str]:
+    def _names(self, group: str) -> list[str]:
         rows = self._session.rows("select name, is_buffer, is_slice from weight_names")
-        if group is None:
+        if not group:
             return [row["name"] for row in rows if not row["is_buffer"] and not row["is_slice"]]
         text = str(Selector.parse(group))
         query = "select name from weight_names where selects($group, name) and (not is_buffer or name = $group)"
@@ -158,7 +158,7 @@ class Figures:
             "previous": "relative change since the previous checkpoint",
             "initial": "relative change since the first checkpoint",
         }
-        for group in request.groups or [None]:
+        for group in request.groups or [""]:
             for kind, title in (metrics | {"base": "relative change since the base"}).items():
                 params = {"kind": kind, "names": self._names(group), "runs": runs}
                 rows = self._session.rows(LAYERS, params) if runs and params["names"] else []

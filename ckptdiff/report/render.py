@@ -25,7 +25,7 @@ def page(template: str, **values: Any) -> str:
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters["shown"] = shown
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    bundle = vl_convert.javascript_bundle(None).replace("</script", r"<\/script")
+    bundle = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
     return environment.get_template(template).render(bundle=bundle, config=charts.CONFIG, **values)
 
 

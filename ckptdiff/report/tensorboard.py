@@ -20,7 +20,8 @@ select run, tag, step, value from (
     union all
     select run_b, step, 'divergence' || if(is_estimate, '_estimated', '') || '/from_' || run_a, l2 from divergence
     union all
-    select run, step, 'gradient/' || tag, value from (unpivot gradient_steps on grad_norm, snr into name tag value value)
+    select run, step, 'gradient/' || tag, value from (unpivot gradient_steps on grad_norm,
+        snr into name tag value value)
     union all
     select run, step, tag || '/' || name, value
     from (unpivot gradients on avg_per_sample_norm, mean_grad_norm, snr into name tag value value)

@@ -6,7 +6,7 @@ from ckptdiff.records import BASE_PREFIX, Columns, Job, UnitResult
 from ckptdiff.store.schema import PAIR, SCHEMAS, conformed
 
 Frames = dict[str, pl.DataFrame]
-LORA = {"role": pl.lit("lora_delta"), "is_buffer": False, "is_slice": False}
+LORA = {"role": pl.lit("lora_delta"), "is_buffer": pl.lit(False), "is_slice": pl.lit(False)}
 
 
 def pair_frame(job: Job) -> pl.DataFrame:

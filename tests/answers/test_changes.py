@@ -47,7 +47,10 @@ def test_the_stated_error_holds_for_changes_with_structure(root, store):
 
 def test_direction_agreement_and_the_map(root, store):
     start, u, v = weights(0, start=(200, 100), u=(200, 100), v=(200, 100)).values()
-    paths = {"a": [start, start + u, start + 2 * u, start * math.nan, start + 2 * u + v], "b": [start, start + u + v, start - u]}
+    paths = {
+        "a": [start, start + u, start + 2 * u, start * math.nan, start + 2 * u + v],
+        "b": [start, start + u + v, start - u],
+    }
     for run, path in paths.items():
         for step, w in enumerate(path):
             save(root / run / f"step{step}.pt", {"w": w})
@@ -56,7 +59,10 @@ def test_direction_agreement_and_the_map(root, store):
     found = rows(store, "select cosine_to_previous, straightness from direction where run = 'a' order by step")
     assert found[0] == (None, 1)
     assert found[1:] == [close(e, abs=0.05) for e in [(1, 1), (math.nan, math.nan), (0, 5**0.5 / 3)]]
-    assert rows(store, "select run_b, step, cosine from agreement order by 2") == [("b", 1, close(0.5**0.5, abs=0.05)), ("b", 2, close(-1))]
+    assert rows(store, "select run_b, step, cosine from agreement order by 2") == [
+        ("b", 1, close(0.5**0.5, abs=0.05)),
+        ("b", 2, close(-1)),
+    ]
     assert math.isnan(value(store, "select l2 from estimate_distance('a', 3, 'b', 0)"))
     with session(store) as opened:
         points, shares = top_two(opened, ["a", "b"])
@@ -68,27 +74,46 @@ def test_direction_agreement_and_the_map(root, store):
 @pytest.mark.parametrize("new_head", [False, True])
 def test_agreement_since_a_base(new_head, root, store, tmp_path):
     base, shared = (weights(seed, x=(100, 100), y=(90, 50), z=(7,)) for seed in (0, 1))
-    moves = [{n: 0.01 * (shared[n] + t) for n, t in weights(seed, x=(100, 100), y=(90, 50), z=(7,)).items()} for seed in (2, 3)]
+    moves = [
+        {n: 0.01 * (shared[n] + t) for n, t in weights(seed, x=(100, 100), y=(90, 50), z=(7,)).items()}
+        for seed in (2, 3)
+    ]
     for run, move in enumerate(moves):
-        save(root / f"run{run}/step9.pt", {n: base[n] + move[n] for n in base} | weights(run, head=(9, 9)) if new_head else {n: base[n] + move[n] for n in base})
+        save(
+            root / f"run{run}/step9.pt",
+            {n: base[n] + move[n] for n in base} | weights(run, head=(9, 9))
+            if new_head
+            else {n: base[n] + move[n] for n in base},
+        )
     ckptdiff.scan(root, store, base=save(tmp_path / "base.pt", base))
-    assert rows(store, "select cosine, is_estimate from agreement") == [(close(cosine(*map(flat, moves)), abs=1e-4 if new_head else 0.05), not new_head)]
+    assert rows(store, "select cosine, is_estimate from agreement") == [
+        (close(cosine(*map(flat, moves)), abs=1e-4 if new_head else 0.05), not new_head)
+    ]
 
 
 def test_a_merged_lora_of_rank_8_shows_as_rank_8(root, store):
     base = weights(0, tall=(1500, 1100), wide=(40, 300), conv=(16, 4, 3, 3), bias=(9,))
-    tuned = {name: w + 0.01 * (torch.randn(len(w), 8) @ torch.randn(8, w[0].numel())).view_as(w) for name, w in base.items()}
+    tuned = {
+        name: w + 0.01 * (torch.randn(len(w), 8) @ torch.randn(8, w[0].numel())).view_as(w) for name, w in base.items()
+    }
     save(root / "a/step0.pt", base)
     save(root / "a/step1.pt", tuned)
     ckptdiff.scan(root, store, spectra=True)
-    assert rows(store, "select name, rank, energy_8 from spectra where target = 'change' order by 1") == [(n, 8, close(1)) for n in ("conv", "tall", "wide")]
-    query = "select name, singular_values, stable_rank, energy_1, energy_64, is_estimate from spectra where target = 'weight' and step = 0"
+    assert rows(store, "select name, rank, energy_8 from spectra where target = 'change' order by 1") == [
+        (n, 8, close(1)) for n in ("conv", "tall", "wide")
+    ]
+    query = (
+        "select name, singular_values, stable_rank, energy_1, energy_64, "
+        "is_estimate from spectra where target = 'weight' and step = 0"
+    )
     for name, found, stable_rank, energy_1, energy_64, is_estimate in rows(store, query):
         exact = torch.linalg.svdvals(base[name].flatten(1).double())
         shares, error = exact**2 / (exact**2).sum(), 0.01 if is_estimate else 1e-9
         assert is_estimate is (name == "tall")
         assert found == close(exact[:64].tolist(), rel=error)  # noise has the flattest spectrum, the hardest case
-        assert (stable_rank, energy_1, energy_64) == close((1 / shares[0].item(), shares[0].item(), shares[:64].sum().item()), rel=2 * error)
+        assert (stable_rank, energy_1, energy_64) == close(
+            (1 / shares[0].item(), shares[0].item(), shares[:64].sum().item()), rel=2 * error
+        )
     assert value(store, "select count(*) = count(distinct (run, step, name, target)) and count(*) = 9 from spectra")
     assert ckptdiff.scan(root, store, spectra=True).bytes_read == 0
 

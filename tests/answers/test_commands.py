@@ -24,7 +24,12 @@ def test_the_summary_fits_a_screen_and_leads_with_the_verdict(study):
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
     text = "\n".join(lines)
-    for words in ("identical to seed1", "fork of seed2: equal at 20, apart at 30", "config: data_seed", "Across 4 seeds"):
+    for words in (
+        "identical to seed1",
+        "fork of seed2: equal at 20, apart at 30",
+        "config: data_seed",
+        "Across 4 seeds",
+    ):
         assert words in text
 
 
@@ -87,19 +92,29 @@ def test_with_one_checkpoint_or_none_each_command_says_what_is_missing(is_empty,
 
 def test_names_stay_text(root, store):
     for seed, name in enumerate(HOSTILE):
-        save(root / name / "step1.pt", {name: tensor for name, tensor in zip(HOSTILE, weights(seed).values(), strict=False)})
+        save(
+            root / name / "step1.pt",
+            dict(zip(HOSTILE, weights(seed).values(), strict=False)),
+        )
     cli("scan", root, "--store", store, "--frozen", "a'b")
     query = ("sql", "select run, name, -1.5 as x from tensors where name = '=1+1' order by run", "--store", store)
     assert [row["run"] for row in json.loads(cli(*query, "--format", "json").stdout)] == sorted(HOSTILE)
     assert ["'=1+1", "'=1+1", "-1.5"] in csv.reader(io.StringIO(cli(*query, "--format", "csv").stdout))
-    for shown in (cli(*query), cli("summary", "--store", store), cli("inspect", root / HOSTILE[3]), cli("forget", "\x1b", "--store", store, status=2)):
+    for shown in (
+        cli(*query),
+        cli("summary", "--store", store),
+        cli("inspect", root / HOSTILE[3]),
+        cli("forget", "\x1b", "--store", store, status=2),
+    ):
         assert "\x1b" not in shown.stdout + shown.stderr
         assert r"\x1b[31mred" in shown.stdout + shown.stderr
 
 
 def on_a_terminal(*arguments, **environment):
     ours, theirs = pty.openpty()
-    subprocess.run(arguments, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"} | environment, check=True)
+    subprocess.run(
+        arguments, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"} | environment, check=True
+    )
     return os.read(ours, 1 << 16).decode()
 
 
@@ -110,7 +125,10 @@ def test_colour_only_on_a_terminal_and_not_under_no_color(study):
 
 
 def test_long_work_shows_bytes_rate_and_time_left():
-    work = "from ckptdiff.pipeline.progress import Meter; import time\nwith Meter() as m:\n m.expect(10**9)\n for _ in range(16): time.sleep(0.1); m.advance(10**7)"
+    work = (
+        "from ckptdiff.pipeline.progress import Meter; "
+        "import time\nwith Meter() as m:\n m.expect(10**9)\n for _ in range(16): time.sleep(0.1); m.advance(10**7)"
+    )
     shown = on_a_terminal(sys.executable, "-c", work)
     assert all(words in shown for words in ("Measuring", "1.0 GB", "MB/s", "0:00:"))
 
@@ -134,7 +152,12 @@ def test_labels_as_spreadsheets_save_them(text, root, store, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(b"run0,a\n", "no header row"), (b"run,cohort\nrun0,a\nrun0,b\n", "line 3"), ("run,cohort".encode("utf-16"), "UTF-8"), (b"run,cohort\nx,a", "none of the runs")],
+    [
+        (b"run0,a\n", "no header row"),
+        (b"run,cohort\nrun0,a\nrun0,b\n", "line 3"),
+        ("run,cohort".encode("utf-16"), "UTF-8"),
+        (b"run,cohort\nx,a", "none of the runs"),
+    ],
 )
 def test_labels_that_are_ambiguous_name_the_cause(content, words, root, store, tmp_path):
     grid(root)
@@ -157,7 +180,10 @@ def test_cohorts_by_a_pattern_side_by_side(root, store):
 def test_options_from_a_config_file_yield_to_flags(root, tmp_path):
     grid(root)
     config = tmp_path / "study.toml"
-    config.write_text('Store = "kept"\nformat = "csv"\n[scan]\nroots = "runs"\nonly = ["enc"]\nslice = "enc.bias[:2]"\n[check.set]\nspike_factor = 3\n')
+    config.write_text(
+        'Store = "kept"\nformat = "csv"\n[scan]\nroots = "runs"\nonly = ["enc"]\nslice = '
+        '"enc.bias[:2]"\n[check.set]\nspike_factor = 3\n'
+    )
     cli("scan", "--config", config)
     query = "select distinct name from tensors order by 1"
     assert cli("--config", config, "sql", query).stdout == "name\nenc.bias\nenc.bias[:2]\nenc.weight\n"

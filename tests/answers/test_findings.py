@@ -23,22 +23,39 @@ def set_lr(t, lr):
 
 
 def test_relations(study):
-    found = {row[:2]: row[2:] for row in rows(study.store, "select run_a, run_b, relation, last_equal_step, first_divergent_step from relations")}
+    found = {
+        row[:2]: row[2:]
+        for row in rows(
+            study.store, "select run_a, run_b, relation, last_equal_step, first_divergent_step from relations"
+        )
+    }
     assert found.pop(("seed1", "seed1_rerun")) == ("identical", 40, None)
     assert found.pop(("seed2", "seed2_fork")) == ("fork", 20, 30)
-    assert found.pop(("seed1", "seed1_shuffled")) == found.pop(("seed1_rerun", "seed1_shuffled")) == ("shared_init", 0, 10)
+    assert (
+        found.pop(("seed1", "seed1_shuffled")) == found.pop(("seed1_rerun", "seed1_shuffled")) == ("shared_init", 0, 10)
+    )
     assert list(found.values()) == [("independent", None, None)] * 11
     assert rows(study.store, "from findings") == []
-    assert rows(study.store, "select key from config_diffs where run_b = 'seed1_shuffled' and run_a = 'seed1' order by 1") == [("data_seed",), ("out_dir",)]
+    assert rows(
+        study.store, "select key from config_diffs where run_b = 'seed1_shuffled' and run_a = 'seed1' order by 1"
+    ) == [("data_seed",), ("out_dir",)]
 
 
 def test_relations_without_step_0_and_without_evidence(study, root, store):
-    for run, steps in {"seed1": (10, 20), "seed1_shuffled": (10, 20), "seed2": (0, 10), "seed2_fork": (0, 30), "seed3": (40,)}.items():
+    for run, steps in {
+        "seed1": (10, 20),
+        "seed1_shuffled": (10, 20),
+        "seed2": (0, 10),
+        "seed2_fork": (0, 30),
+        "seed3": (40,),
+    }.items():
         (root / run).mkdir()
         for step in steps:
             shutil.copy(study.root / run / f"ckpt{step}.pt", root / run)
     ckptdiff.scan(root, store)
-    found = {row[:2]: row[2:] for row in rows(store, "select run_a, run_b, relation, first_divergent_step from relations")}
+    found = {
+        row[:2]: row[2:] for row in rows(store, "select run_a, run_b, relation, first_divergent_step from relations")
+    }
     assert found["seed1", "seed1_shuffled"] == ("shared_init", 10)
     assert found["seed1", "seed2"] == ("independent", None)
     assert found["seed2", "seed2_fork"] == found["seed1", "seed3"] == ("unknown", None)
@@ -100,7 +117,12 @@ def test_optimizer_reset_in_place_and_into_a_new_folder(root, store):
 @pytest.mark.parametrize("rotates", [False, True])
 def test_update_spike_also_from_sketches(rotates, root, store):
     options = {"file": "ckpt.pt", "after_save": lambda _: ckptdiff.scan(root, store)} if rotates else {}
-    train(root / "a", saves=SAVES, fault=lambda t: set_lr(t, 2e-2 if 32 < t.step < 48 and t.step != 40 else 3e-3), **options)
+    train(
+        root / "a",
+        saves=SAVES,
+        fault=lambda t: set_lr(t, 2e-2 if 32 < t.step < 48 and t.step != 40 else 3e-3),
+        **options,
+    )
     assert [row[:3] for row in findings(root, store)] == [("update_spike", "a", 40)]
     assert ("an estimate" in value(store, "select message from findings")) is rotates
     cli("check", "--store", store, "--set", "spike_factor=50")

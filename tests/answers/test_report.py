@@ -34,7 +34,9 @@ def eventful(study, tmp_path_factory):
         save(root / path.parent.name.replace("seed1_shuffled", HOSTILE) / path.name, saved)
     (root / "seed1/ckpt50.pt").touch()
     ckptdiff.scan(root, store := root.with_name("store"))
-    add_gradient_steps(store_volume(store), [("seed1", step, 0, 1 + 999.0 * (step == 1234), 0.5) for step in range(5000)])
+    add_gradient_steps(
+        store_volume(store), [("seed1", step, 0, 1 + 999.0 * (step == 1234), 0.5) for step in range(5000)]
+    )
     add_gradients(store_volume(store), "seed1", 10, 4, {HOSTILE: {"avg_per_sample_norm": 2.0, "mean_grad_norm": 1.0}})
     return store
 
@@ -98,9 +100,28 @@ def test_every_plot_in_every_format(kind, eventful, browser, tmp_path):
 
 
 def test_divergence_has_a_panel_for_each_group_and_marks_zero_and_nan(eventful, tmp_path):
-    cli("plot", "divergence", "--group", "c_fc.weight", "--group", "head", "--sum", "--store", eventful, "--out", tmp_path / "x.svg")
+    cli(
+        "plot",
+        "divergence",
+        "--group",
+        "c_fc.weight",
+        "--group",
+        "head",
+        "--sum",
+        "--store",
+        eventful,
+        "--out",
+        tmp_path / "x.svg",
+    )
     drawn = (tmp_path / "x.svg").read_text()
-    for words in ("c_fc.weight, summed by tensor", "head, summed by tensor", "sum of cosines", "exactly 0", "NaN or infinite", "seed1 vs seed2"):
+    for words in (
+        "c_fc.weight, summed by tensor",
+        "head, summed by tensor",
+        "sum of cosines",
+        "exactly 0",
+        "NaN or infinite",
+        "seed1 vs seed2",
+    ):
         assert words in drawn
 
 
@@ -108,7 +129,11 @@ def test_a_log_axis_keeps_zeros_and_estimates_are_marked():
     points = [charts.Point("a", step, value, step == 2) for step, value in enumerate([0.0, 1e-6, 1.0])]
     spec = charts.lines(points, "l2", 100)
     assert spec["layer"][0]["encoding"]["y"]["scale"] == {"type": "log"}
-    assert [(row["y"], row.get("mark")) for row in spec["data"]["values"]] == [(None, "exactly 0"), (1e-6, None), (1, "estimate")]
+    assert [(row["y"], row.get("mark")) for row in spec["data"]["values"]] == [
+        (None, "exactly 0"),
+        (1e-6, None),
+        (1, "estimate"),
+    ]
 
 
 def test_thinning_keeps_the_ends_the_spikes_and_the_gaps():

@@ -40,8 +40,15 @@ def assert_holds(path, expected):
 @pytest.mark.parametrize("zipped", [True, False])
 def test_every_pickle_protocol_in_both_containers(protocol, zipped, root):
     model = Tiny()
-    extras = {"args": argparse.Namespace(seed=7, big=2**70, tags={"a"}), "step": np.int64(12), "loss": np.float32(0.5), "blob": b"\xff"}
-    path = save(root / "x.pt", {"net": model, **extras}, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    extras = {
+        "args": argparse.Namespace(seed=7, big=2**70, tags={"a"}),
+        "step": np.int64(12),
+        "loss": np.float32(0.5),
+        "blob": b"\xff",
+    }
+    path = save(
+        root / "x.pt", {"net": model, **extras}, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped
+    )
     assert_holds(path, model.state_dict())
     facts = opened(path).facts
     assert (facts.step, facts.loss, facts.config["seed"]) == (12, 0.5, "7")
@@ -54,11 +61,23 @@ def test_every_dtype_gives_float64_torchs_statistics(name, root, store):
     x = codes.view(dtype) if "float8" in name else (torch.randn(256).abs() * 50 * (codes % 3 > 0)).to(dtype)
     finite = x.view(torch.uint8)[x.float().isfinite()].view(dtype) if "float8" in name else x
     for suffix in ("pt", "safetensors"):
-        assert_holds(save(root / suffix / f"step1.{suffix}", {"all": x.clone(), "x": finite.clone()}), {"all": x, "x": finite})
+        assert_holds(
+            save(root / suffix / f"step1.{suffix}", {"all": x.clone(), "x": finite.clone()}), {"all": x, "x": finite}
+        )
     ckptdiff.scan(root, store)
     d = finite.double()
-    expected = (d.abs().sum(), d.norm(), d.std(correction=0), d.min(), d.max(), (d == 0).sum(), not dtype.is_floating_point)
-    found = rows(store, "select distinct l1, l2, std, min, max, n_zero, is_buffer::int, dtype from tensors where name = 'x'")
+    expected = (
+        d.abs().sum(),
+        d.norm(),
+        d.std(correction=0),
+        d.min(),
+        d.max(),
+        (d == 0).sum(),
+        not dtype.is_floating_point,
+    )
+    found = rows(
+        store, "select distinct l1, l2, std, min, max, n_zero, is_buffer::int, dtype from tensors where name = 'x'"
+    )
     assert found == [(*(close(float(e)) for e in expected), name)]
     assert value(store, "select count(distinct digest) from checkpoints") == 1
 
@@ -66,7 +85,10 @@ def test_every_dtype_gives_float64_torchs_statistics(name, root, store):
 def test_scalars_empty_negated_and_complex_tensors(root):
     z = torch.randn(3, 2, dtype=torch.complex64)
     plain = {"scalar": torch.tensor(2.5), "empty": torch.zeros(0, 4), "negated": torch._neg_view(torch.randn(5))}
-    assert_holds(save(root / "x.pt", plain | {"z": z.T}), plain | {"negated": plain["negated"].resolve_neg(), "z": torch.view_as_real(z.T)})
+    assert_holds(
+        save(root / "x.pt", plain | {"z": z.T}),
+        plain | {"negated": plain["negated"].resolve_neg(), "z": torch.view_as_real(z.T)},
+    )
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
@@ -87,7 +109,10 @@ def test_any_range_of_any_slice_of_any_view(tmp_path_factory, data):
 
 def test_a_checkpoint_that_was_zipped_again(root):
     expected = weights(big=(300, 400), small=(3,))
-    with zipfile.ZipFile(save(root / "x.pt", expected)) as old, zipfile.ZipFile(root / "y.pt", "w", zipfile.ZIP_DEFLATED) as new:
+    with (
+        zipfile.ZipFile(save(root / "x.pt", expected)) as old,
+        zipfile.ZipFile(root / "y.pt", "w", zipfile.ZIP_DEFLATED) as new,
+    ):
         for name in old.namelist():
             new.writestr(name, old.read(name))
     assert_holds(root / "y.pt", expected)
@@ -114,7 +139,9 @@ def test_a_pickle_never_runs(root):
 
 def test_what_cannot_be_read_is_a_problem_and_the_rest_is_measured(root, store):
     odd = {"sparse.weight": torch.eye(3).to_sparse(), "meta.weight": torch.empty(3, device="meta")}
-    save(root / "step1.pt", {"model": weights() | odd, "centres": torch.randn(4, 2), "rng_state": torch.get_rng_state()})
+    save(
+        root / "step1.pt", {"model": weights() | odd, "centres": torch.randn(4, 2), "rng_state": torch.get_rng_state()}
+    )
     ckptdiff.scan(root, store)
     assert rows(store, "select name from problems order by 1") == [("centres",), ("meta.weight",), ("sparse.weight",)]
     assert value(store, "select sqrt(sum(l2 * l2)) from tensors") == close(flat(weights()).norm().item())
@@ -131,10 +158,30 @@ def test_what_cannot_be_read_is_a_problem_and_the_rest_is_measured(root, store):
         ("step2.onnx", b"\x08\x07\x12\x07pytorch", "unsupported_format", "ONNX"),
         ("2/_CHECKPOINT_METADATA", b"{}", "unsupported_format", "Orbax"),
         ("step2.pt.tmp", b"PK", "unfinished", "temporary"),
-        ("step2.pt", lambda path: path.write_bytes(save(path, weights()).read_bytes()[:900]), "truncated", "zip directory"),
-        ("step2.safetensors", lambda path: path.write_bytes(save(path, weights()).read_bytes()[:-9]), "truncated", "ends after"),
-        ("step2.pt", lambda path: path.write_bytes(save(path, weights()).read_bytes().replace(b"enc.b", b"enc.c")), "corrupt", "damaged"),
-        ("step2.pt", lambda path: torch.jit.save(torch.jit.script(torch.nn.Linear(2, 2)), path), "unsupported_format", "TorchScript"),
+        (
+            "step2.pt",
+            lambda path: path.write_bytes(save(path, weights()).read_bytes()[:900]),
+            "truncated",
+            "zip directory",
+        ),
+        (
+            "step2.safetensors",
+            lambda path: path.write_bytes(save(path, weights()).read_bytes()[:-9]),
+            "truncated",
+            "ends after",
+        ),
+        (
+            "step2.pt",
+            lambda path: path.write_bytes(save(path, weights()).read_bytes().replace(b"enc.b", b"enc.c")),
+            "corrupt",
+            "damaged",
+        ),
+        (
+            "step2.pt",
+            lambda path: torch.jit.save(torch.jit.script(torch.nn.Linear(2, 2)), path),
+            "unsupported_format",
+            "TorchScript",
+        ),
         ("step2.pt", lambda path: save(path, {"accuracy": 0.9}), "no_weights", "no model weights"),
     ],
 )

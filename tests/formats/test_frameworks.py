@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 from training import save
 
 import ckptdiff
+from ckptdiff.discover.walk import one_source
 from ckptdiff.formats.checkpoint import Naming
 from ckptdiff.formats.index import open_checkpoint
-from ckptdiff.discover.walk import one_source
 
 ZOO = DATA / "zoo"
 
@@ -30,7 +30,11 @@ def test_the_tables_are_those_of_the_live_model(case, store):
     for table, role in (("tensors", "weight"), ("ema", "ema"), ("momentum_buffers", "momentum_buffer")):
         for row in truth.get(table, ()):
             assert norms[row["run"], row["step"], row["name"], role] == close((row["l2"],))
-    pairs = keyed(store, "select run_a, run_b, step_a, name, l2, cosine from diffs where kind = 'cross_run' and role = 'weight'", 4)
+    pairs = keyed(
+        store,
+        "select run_a, run_b, step_a, name, l2, cosine from diffs where kind = 'cross_run' and role = 'weight'",
+        4,
+    )
     for row in truth["pairs"]:
         l2, cosine = pairs[row["run_a"], row["run_b"], row["step"], row["name"]]
         assert (l2, cosine) == (close(row["l2_diff"]), close(row["cosine"], abs=1e-6))
@@ -94,7 +98,9 @@ def test_lora_is_measured_as_its_product(store):
     a, b = (load_file(runs / run / "checkpoint-10" / "adapter_model.safetensors") for run in ("run_a", "run_b"))
     x, y = (side[f"{layer}.lora_B.weight"].double() @ side[f"{layer}.lora_A.weight"].double() for side in (a, b))
     where = "role = 'lora_delta' and name = ?"
-    assert value(store, f"select l2 from tensors where {where} and run = 'run_a' and step = 10", layer) == close(x.norm().item())
+    assert value(store, f"select l2 from tensors where {where} and run = 'run_a' and step = 10", layer) == close(
+        x.norm().item()
+    )
     found = rows(store, f"select l2, cosine from diffs where {where} and kind = 'cross_run' and step_a = 10", layer)
     assert found == [close(((x - y).norm().item(), ((x * y).sum() / x.norm() / y.norm()).item()))]
     assert value(store, f"select count(*) from diffs where {where} and kind = 'previous'", layer) == 2
@@ -115,7 +121,10 @@ def test_other_factors_with_the_same_product_are_no_distance_apart(config, scale
 
 
 def orders():
-    return [pytest.param(case, id="-".join(list(case.values())[:3])) for case in json.loads((DATA / "hf_orders.json").read_text())]
+    return [
+        pytest.param(case, id="-".join(list(case.values())[:3]))
+        for case in json.loads((DATA / "hf_orders.json").read_text())
+    ]
 
 
 @pytest.mark.parametrize("case", orders())
@@ -127,7 +136,9 @@ def test_trainers_order_comes_from_the_model_type(case, states_version, root):
     order = groups[0] + groups[1]
     state = {i: {"step": i, "exp_avg": tensors[name], "exp_avg_sq": tensors[name]} for i, name in enumerate(order)}
     save(root / "model.safetensors", tensors)
-    save(root / "optimizer.pt", {"state": state, "param_groups": [{"params": list(map(order.index, g))} for g in groups]})
+    save(
+        root / "optimizer.pt", {"state": state, "param_groups": [{"params": list(map(order.index, g))} for g in groups]}
+    )
     version = {"transformers_version": case["writer"].split()[1]} if states_version else {}
     (root / "config.json").write_text(json.dumps({"model_type": case["model_type"], **version}))
     (root / "trainer_state.json").write_text("{}")

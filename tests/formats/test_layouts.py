@@ -82,7 +82,9 @@ def test_dcp_with_nested_or_flat_keys(form, root, store):
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.25)
     loss_of(model, None).backward()
     optimizer.step()
-    state, moments = get_state_dict(model, optimizer, options=StateDictOptions(flatten_optimizer_state_dict=form != "nested"))
+    state, moments = get_state_dict(
+        model, optimizer, options=StateDictOptions(flatten_optimizer_state_dict=form != "nested")
+    )
     saved = {
         "nested": {"app": {"model": state, "optim": moments}, "step": 7},
         "flat optimizer": {**state, "optimizer": moments, "train_state": {"step": torch.tensor(7)}},
@@ -91,7 +93,9 @@ def test_dcp_with_nested_or_flat_keys(form, root, store):
     dcp.save(saved[form], checkpoint_id=root / "a" / "latest")
     assert ckptdiff.scan(root, store).problems == ()
     assert rows(store, "select run, step, lr from checkpoints") == [("a", 7, 0.25)]
-    expected = {name: close(optimizer.state[p]["exp_avg"].double().norm().item()) for name, p in model.named_parameters()}
+    expected = {
+        name: close(optimizer.state[p]["exp_avg"].double().norm().item()) for name, p in model.named_parameters()
+    }
     assert dict(rows(store, "select name, exp_avg_l2 from moments where update_rms > 0")) == expected
     assert {name for (name,) in rows(store, "select name from tensors where role = 'weight'")} == expected.keys()
 
@@ -107,7 +111,8 @@ def test_ranks_whose_plain_tensors_differ_are_refused(root, store):
 
 def test_secrets_stay_out_of_the_store(root, store):
     config = {
-        "hub_token": "SECRET", "wandb": {"api_key": "SECRET"}, "db": "postgres://me:SECRET@host/db", "aws_secret_access_key": "SECRET",
+        "hub_token": "SECRET", "wandb": {"api_key": "SECRET"},
+        "db": "postgres://me:SECRET@host/db", "aws_secret_access_key": "SECRET",
         "url": "https://host/file?signature=SECRET", "note": "hf_" + "SECRET" * 6,
         "tokenizer": "gpt2", "max_tokens": 5, "pad_token_id": 0, "optim": {"betas": (0.9, 0.95)},
     }  # fmt: skip

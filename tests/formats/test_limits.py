@@ -58,7 +58,9 @@ def past_its_storage(path):
 
 def outside_its_folder(path):
     save(path.parents[1] / "elsewhere.data", weights())
-    (path.parent / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"enc.bias": "../elsewhere.data"}}))
+    (path.parent / "model.safetensors.index.json").write_text(
+        json.dumps({"weight_map": {"enc.bias": "../elsewhere.data"}})
+    )
 
 
 def symlink_loops(path):
@@ -81,10 +83,19 @@ CASES = {  # each with the cause of its problem, or None if it is read safely
     "claimed_length": (lambda p: zipped(p, b"\x80\x04\x8e" + struct.pack("<Q", 1 << 60) + b"."), "truncated"),
     "balloon": (lambda p: zipped(p, b"\x80\x02}.", **{"data/0": bytes(300_000_000)}), "limit"),
     "expanded_view": (lambda p: save(p, {"x": torch.ones(1).expand(1 << 20, 1 << 20)}), "limit"),
-    "many_views": (lambda p: save(p, {f"x{i}": t.expand((1 << 24) - i) for t in [torch.ones(1)] for i in range(999)}), "limit"),
+    "many_views": (
+        lambda p: save(p, {f"x{i}": t.expand((1 << 24) - i) for t in [torch.ones(1)] for i in range(999)}),
+        "limit",
+    ),
     "past_its_storage": (past_its_storage, "corrupt"),
-    "past_the_file": (lambda p: safetensors(p, {"x": {"dtype": "F32", "shape": [1 << 40], "data_offsets": [0, 1 << 42]}}), "truncated"),
-    "negative_offset": (lambda p: safetensors(p, {"x": {"dtype": "F32", "shape": [1], "data_offsets": [-4, 0]}}), "corrupt"),
+    "past_the_file": (
+        lambda p: safetensors(p, {"x": {"dtype": "F32", "shape": [1 << 40], "data_offsets": [0, 1 << 42]}}),
+        "truncated",
+    ),
+    "negative_offset": (
+        lambda p: safetensors(p, {"x": {"dtype": "F32", "shape": [1], "data_offsets": [-4, 0]}}),
+        "corrupt",
+    ),
     "nested_json": (lambda p: safetensors(p, b'{"x":' + b"[" * 100_000), "corrupt"),
     "many_tensors": (lambda p: safetensors(p, dict.fromkeys(map(str, range(300_001)), EMPTY)), "limit"),
     "outside_its_folder": (outside_its_folder, "corrupt"),
@@ -103,13 +114,17 @@ def test_it_is_read_safely_or_refused_and_costs_no_good_checkpoint_its_rows(case
     ckptdiff.diff(*[save(root / "good" / "step1.pt", weights())] * 2)  # so that the kernel is compiled
     (root / "bad").mkdir()
     make(root / "bad" / "step1.pt")
-    done = subprocess.run(command("scan", root, "--store", store, "--threads", 2), preexec_fn=capped, capture_output=True, timeout=90)
+    done = subprocess.run(
+        command("scan", root, "--store", store, "--threads", 2), preexec_fn=capped, capture_output=True, timeout=90
+    )
     assert done.returncode == 0, done.stderr
     assert rows(store, "select run, cause from problems") == [("bad", cause)] * bool(cause)
     assert rows(store, "select count(*) from tensors where run = 'good'") == [(3,)]
 
 
-@pytest.mark.parametrize("data", [b"", b"\x80", b"(.", b"\x80\x02h\x05.", b"]Na(Ne}b", b"K\x01K\x02\x93.", b"Na.", b"}}Ns.", b"\xff"])
+@pytest.mark.parametrize(
+    "data", [b"", b"\x80", b"(.", b"\x80\x02h\x05.", b"]Na(Ne}b", b"K\x01K\x02\x93.", b"Na.", b"}}Ns.", b"\xff"]
+)
 def test_a_broken_pickle_is_one_kind_of_error(data):
     with pytest.raises(CheckpointError):
         pickles.load(data, {})

@@ -32,7 +32,9 @@ def check(root, store, model, *optimizers, prefix=""):
         for key, tensor in optimizer.state.get(parameter, {}).items()
         if key != "step"
     }
-    found = {(name, role): l2 for name, role, l2 in rows(store, "select name, role, l2 from tensors where role <> 'weight'")}
+    found = {
+        (name, role): l2 for name, role, l2 in rows(store, "select name, role, l2 from tensors where role <> 'weight'")
+    }
     assert len(found) == len(expected)
     named = {key: l2 for key, l2 in found.items() if not key[0].startswith("#")}
     assert named == {key: close(expected[key]) for key in named}
@@ -75,7 +77,9 @@ def test_where_two_assignments_fit_the_state_is_numbered(how, root, store):
     model = Tiny()
     blocks = [{"params": block.parameters()} for block in model.blocks]
     rest = {"params": [model.wte.weight, model.head.weight]}
-    optimizer = optim.AdamW({"frozen block": [rest, blocks[1]], "layer-wise groups": [rest, *blocks[::-1]]}.get(how, model.parameters()))
+    optimizer = optim.AdamW(
+        {"frozen block": [rest, blocks[1]], "layer-wise groups": [rest, *blocks[::-1]]}.get(how, model.parameters())
+    )
     stepped(model, optimizer)
     state = dict(sorted(model.state_dict().items())) if how == "sorted keys" else model.state_dict()
     save(root / "step3.pt", {"model": state, "optimizer": optimizer.state_dict()})
@@ -117,7 +121,11 @@ def test_a_name_by_order_is_the_one_that_every_assignment_gives(parameters):
     shapes = [(size,) for size, _, _ in parameters]
     groups = [[(size,) if used else None for size, group, used in parameters if group == g] for g in range(3)]
     fits = [
-        [c for c in itertools.combinations(range(len(shapes)), len(g)) if all(s in (None, shapes[i]) for s, i in zip(g, c, strict=True))]
+        [
+            c
+            for c in itertools.combinations(range(len(shapes)), len(g))
+            if all(s in (None, shapes[i]) for s, i in zip(g, c, strict=True))
+        ]
         for g in groups
     ]
     every = [a for a in itertools.product(*fits) if len(set().union(*a)) == sum(map(len, a))]

@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -20,7 +21,8 @@ from triton.compiler import ASTSource
 from ckptdiff.kernels.cuda import backend, kernel
 
 types = dict(data="*u8", byte_values="*fp32", signs="*i8", start="i64", done="i64", chunk="i64")
-types |= dict.fromkeys(("spans", "lengths", "pairs", "adams"), "*i64") | dict.fromkeys(("rows", "sketches", "epsilons"), "*fp64")
+types |= dict.fromkeys(("spans", "lengths", "pairs", "adams"), "*i64")
+types |= dict.fromkeys(("rows", "sketches", "epsilons"), "*fp64")
 for function in (kernel.measure_spans, kernel.measure_pairs, kernel.measure_adams):
     for capability in (80, 90):
         source = ASTSource(function, {name: types[name] for name in function.arg_names})
@@ -41,7 +43,7 @@ def test_a_buffer_is_not_refilled_before_its_copy_has_left(monkeypatch):
     from ckptdiff.kernels.cuda.staging import Stage
 
     stage, marks, waited = Stage(torch.device("cpu")), iter(range(9)), []
-    monkeypatch.setattr(stage, "mark", lambda: SimpleNamespace(synchronize=lambda n=next(marks): waited.append(n)))
+    monkeypatch.setattr(stage, "mark", lambda: SimpleNamespace(synchronize=partial(waited.append, next(marks))))
     filled = []
     for chunk in range(4):
         slot = stage.free_slot(8)
@@ -69,7 +71,9 @@ def test_a_unit_on_triton_has_the_cpus_totals_and_one_transfer_back(triton_backe
     collected, collect = [], triton_backend.collect
     monkeypatch.setattr(triton_backend, "collect", lambda handles: collected.append(len(handles)) or collect(handles))
     monkeypatch.setattr(triton_backend, "chunk_bytes", 1 << 18)
-    got, want = (measure_unit(unit, backend, IndexCache(), threads=2).tables for backend in (triton_backend, CpuBackend()))
+    got, want = (
+        measure_unit(unit, backend, IndexCache(), threads=2).tables for backend in (triton_backend, CpuBackend())
+    )
     assert collected == [2]  # the large tensor, and all the small ones together
     assert got["cells"]["digest"].tolist() == want["cells"]["digest"].tolist()
     for table, column in (("cells", "sq"), ("cells", "centred_sq"), ("links", "sq"), ("links", "n_changed")):

@@ -46,7 +46,11 @@ def neighbour(rng, x):
 def encoded(rng, x, wide):
     if wide:
         return F64, x.astype("f8")
-    choices = [(F32, x)] * 3 + [(BF16, (x.view("u4") >> 16).astype("u2")), (F16, x.astype("f2")), (BYTE, x.view("u1")[::4].copy())]
+    choices = [(F32, x)] * 3 + [
+        (BF16, (x.view("u4") >> 16).astype("u2")),
+        (F16, x.astype("f2")),
+        (BYTE, x.view("u1")[::4].copy()),
+    ]
     return choices[rng.integers(len(choices))]
 
 
@@ -112,7 +116,9 @@ def test_the_reference_gives_what_paper_does():
 def test_a_wrong_total_is_caught():
     groups = parity.sample()
     batch = parity.batch_of(groups, 8192)
-    for table, column in [("spans", c) for c in range(9)] + [("pairs", c) for c in range(5)] + [("adams", 0), ("sketches", 5)]:
+    for table, column in (
+        [("spans", c) for c in range(9)] + [("pairs", c) for c in range(5)] + [("adams", 0), ("sketches", 5)]
+    ):
         want, got = (parity.measure(CpuBackend(), batch, groups) for _ in range(2))
         getattr(got, table)[0, column] += 1 + abs(getattr(got, table)[0, column]) * 1e-4
         assert parity.worst_error(got, want, batch) > parity.TOLERANCE, (table, column)

@@ -44,6 +44,8 @@ def prefect_api(running, tmp_path_factory):
         with suppress(OSError):
             return urllib.request.urlopen(f"{url}/health").status == 200
 
-    with running(BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui", env=os.environ | settings):
+    with running(
+        BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui", env=os.environ | settings
+    ):
         wait_for(is_up, 180)
         yield settings

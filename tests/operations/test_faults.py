@@ -51,7 +51,9 @@ def test_kill_9_at_every_write_of_units_a_commit_and_a_compaction(root, store, t
     resumed_from = []
     for moment in range(1, 99):
         copy = shutil.copytree(store, tmp_path / f"killed{moment}")
-        done = subprocess.run([sys.executable, "-c", KILLED, str(moment), "scan", root, "--store", copy, "--unit-mb", "0.1"])
+        done = subprocess.run(
+            [sys.executable, "-c", KILLED, str(moment), "scan", root, "--store", copy, "--unit-mb", "0.1"]
+        )
         assert value(copy, WHOLE)
         resumed_from.append(run_scan(ScanOptions([root], copy, unit_mb=0.1)).bytes_read)
         assert_equals_a_clean_scan(copy, root)
@@ -102,7 +104,8 @@ def test_a_full_disk_or_a_read_only_store_leaves_the_old_store(options, root, st
     ckptdiff.scan(root, store)
     grid(root, runs=4, steps=(1, 2, 3))
     (mounted := tmp_path / "mounted").mkdir()
-    script = f"""mount -t tmpfs none {mounted} && cp -r {store}/. {mounted} && mount -o remount,{options} {mounted} || exit 99
+    script = f"""mount -t tmpfs none {mounted} && cp -r {store}/. {mounted} &&
+        mount -o remount,{options} {mounted} || exit 99
         "$@"; status=$?; cp -r {mounted} {tmp_path}/after; exit $status"""
     namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
     done = subprocess.run([*namespace, *command("scan", root, "--store", mounted)], capture_output=True, text=True)
@@ -162,7 +165,9 @@ def test_a_manifest_cannot_name_files_outside_its_store(store):
 
 def test_old_files_go_only_after_readers_have_had_their_time(root, store, monkeypatch):
     def unused():
-        return {f"data/{path.name}" for path in (store / "data").iterdir()} - json.loads((store / "ckptdiff.json").read_text())["rows"].keys()
+        return {f"data/{path.name}" for path in (store / "data").iterdir()} - json.loads(
+            (store / "ckptdiff.json").read_text()
+        )["rows"].keys()
 
     for step in (1, 2):
         grid(root, steps=(step,))
@@ -184,11 +189,19 @@ def test_a_store_of_format_1_opens_whole_and_takes_new_scans(root, store):
         if view.is_public and not view.is_macro:
             rows(store, f"from {view.name}")
     truth = json.loads((DATA / "zoo/hf_trainer/truth.json").read_text())
-    norms = {row[:3]: row[3] for row in rows(store, "select run, step, name, l2 from tensors where role = 'weight' and not is_slice")}
+    norms = {
+        row[:3]: row[3]
+        for row in rows(store, "select run, step, name, l2 from tensors where role = 'weight' and not is_slice")
+    }
     assert norms == {(row["run"], row["step"], row["name"]): close(row["l2"]) for row in truth["tensors"]}
-    assert [value(store, f"select count(*) from {view}") for view in ("moments", "spectra", "gradients", "gradient_steps")] == [88, 96, 1, 2]
+    assert [
+        value(store, f"select count(*) from {view}") for view in ("moments", "spectra", "gradients", "gradient_steps")
+    ] == [88, 96, 1, 2]
     shutil.copytree(DATA / "zoo/hf_trainer/runs/run_a", root / "again")
     ckptdiff.scan(root, store)
     assert value(store, "select relation from relations where (run_a, run_b) = ('again', 'run_a')") == "identical"
-    gap = "select max(list_distance(a.sums, b.sums)) from sketches a join sketches b using (step, basis) where (a.run, b.run) = ('again', 'run_a')"
+    gap = (
+        "select max(list_distance(a.sums, b.sums)) from sketches a join sketches b using (step, "
+        "basis) where (a.run, b.run) = ('again', 'run_a')"
+    )
     assert value(store, gap) < 1e-12

@@ -42,14 +42,18 @@ def api(prefect_api, monkeypatch):
         monkeypatch.setenv(name, setting)
 
     def ask(path, **body):
-        request = urllib.request.Request(f"{prefect_api['PREFECT_API_URL']}/{path}", json.dumps(body).encode(), {"Content-Type": "application/json"})
+        request = urllib.request.Request(
+            f"{prefect_api['PREFECT_API_URL']}/{path}", json.dumps(body).encode(), {"Content-Type": "application/json"}
+        )
         return json.load(urllib.request.urlopen(request))
 
     return ask
 
 
 def flow_runs(api, store):
-    return [run for run in api("flow_runs/filter", sort="START_TIME_ASC") if run["parameters"].get("store") == str(store)]
+    return [
+        run for run in api("flow_runs/filter", sort="START_TIME_ASC") if run["parameters"].get("store") == str(store)
+    ]
 
 
 def task_runs(api, run):
@@ -60,11 +64,11 @@ def test_a_flow_run_has_a_task_for_each_unit_an_artifact_and_each_event_once(api
     train(root / "healthy")
     train(root / "announced", fault=lambda t: t.step == 30 and t.model.head.weight.grad.fill_(math.nan))
     for _ in range(2):
-        cli("flow", "run", root, "--store", store, "--unit-mb", 12)
+        cli("flow", "run", root, "--store", store, "--unit-mb", 0.001)
     assert_equals_a_clean_scan(store, root)
     first, second = flow_runs(api, store)
     assert (first["state_type"], second["state_type"]) == ("COMPLETED", "COMPLETED")
-    wait_for(lambda: len(task_runs(api, first)) == 5)
+    wait_for(lambda: len(task_runs(api, first)) == 14)  # at this size, one for each parameter
     assert task_runs(api, second) == []
     [artifact] = api("artifacts/filter", artifacts={"flow_run_id": {"any_": [second["id"]]}})
     assert artifact["data"].split() == cli("summary", "--store", store).stdout.split()
@@ -73,10 +77,16 @@ def test_a_flow_run_has_a_task_for_each_unit_an_artifact_and_each_event_once(api
 
 
 @pytest.mark.parametrize(("failures", "lost", "cause"), [(1, 0, None), (99, 1, "read_error"), (-1, 1, "unit_failed")])
-def test_a_read_error_is_retried_and_a_failed_unit_fails_the_flow_but_not_the_rest(failures, lost, cause, api, root, store):
+def test_a_read_error_is_retried_and_a_failed_unit_fails_the_flow_but_not_the_rest(
+    failures, lost, cause, api, root, store
+):
     grid(root)
     save(root / "other/step1.pt", weights(another=(2, 2)))
-    done = subprocess.run([sys.executable, "-c", FAILING, str(failures), "flow", "run", root, "--store", store], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", FAILING, str(failures), "flow", "run", root, "--store", store],
+        capture_output=True,
+        text=True,
+    )
     assert (done.returncode, "Traceback" in done.stderr) == (2 * lost, False), done.stderr
     [run] = flow_runs(api, store)
     assert run["state_type"] == ("FAILED" if lost else "COMPLETED")
@@ -94,15 +104,19 @@ def test_a_schedule_measures_only_what_is_new_and_never_piles_up(api, running, r
     def completed():
         return [run for run in flow_runs(api, store) if run["state_type"] == "COMPLETED"]
 
-    with running(*command("flow", "serve", root, "--store", store, "--cron", "*/10 * * * * *", "--name", "test")):
-        wait_for(completed, 120)
+    # The sixth field counts seconds.
+    with running(*command("flow", "serve", root, "--store", store, "--cron", "* * * * * */10", "--name", "test")):
+        wait_for(completed, 60)
         before = json.loads((store / "ckptdiff.json").read_text())["tables"]["tensors"]
         grid(root, runs=1, steps=(3,))
-        wait_for(lambda: rows(store, "select count(*) from checkpoints") == [(5,)] and len(completed()) > 1, 120)
+        wait_for(lambda: rows(store, "select count(*) from checkpoints") == [(5,)] and len(completed()) > 1, 60)
     manifest = json.loads((store / "ckptdiff.json").read_text())
     assert [manifest["rows"][name] for name in manifest["tables"]["tensors"] if name not in before] == [3]
     [deployment] = api("deployments/filter", deployments={"name": {"any_": ["test"]}})
-    assert (deployment["global_concurrency_limit"]["limit"], deployment["concurrency_options"]["collision_strategy"]) == (1, "CANCEL_NEW")
+    assert (
+        deployment["global_concurrency_limit"]["limit"],
+        deployment["concurrency_options"]["collision_strategy"],
+    ) == (1, "CANCEL_NEW")
     assert_equals_a_clean_scan(store, root)
 
 
@@ -121,16 +135,44 @@ def test_prefect_yaml_deploys_with_a_typed_form(api, tmp_path):
 def test_on_dask_with_a_worker_killed_halfway(api, running, root, store):
     grid(root, **{f"layer{i:02}.weight": (300, 300) for i in range(24)})
     address = f"tcp://127.0.0.1:{free_port()}"
-    scheduler = (BIN / "dask", "scheduler", "--host", "127.0.0.1", "--port", address.rpartition(":")[2], "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-    worker = (BIN / "dask", "worker", address, "--host", "127.0.0.1", "--nthreads", 2, "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--resources", "GPU=1")
+    scheduler = (
+        BIN / "dask",
+        "scheduler",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        address.rpartition(":")[2],
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    )
+    worker = (
+        BIN / "dask",
+        "worker",
+        address,
+        "--host",
+        "127.0.0.1",
+        "--nthreads",
+        2,
+        "--no-nanny",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--resources",
+        "GPU=1",
+    )
     with running(*scheduler), running(*worker) as doomed, running(*worker):
         from distributed import Client
 
         with Client(address, timeout=60) as client:
             client.wait_for_workers(2, 60)
-            with running(*command("flow", "run", root, "--store", store, "--dask", address, "--unit-mb", 1), stderr=None) as scan:
-                wait_for(lambda: len(list(store.glob("pending/*.zip"))) >= 6, 120)
-                claims = client.run_on_scheduler(lambda dask_scheduler: [t.resource_restrictions for t in dask_scheduler.tasks.values()])
+            with running(
+                *command("flow", "run", root, "--store", store, "--dask", address, "--unit-mb", 1), stderr=None
+            ) as scan:
+                wait_for(lambda: len(list(store.glob("pending/*.zip"))) >= 6, 60)
+                claims = client.run_on_scheduler(
+                    lambda dask_scheduler: [t.resource_restrictions for t in dask_scheduler.tasks.values()]
+                )
                 doomed.kill()
                 assert scan.wait(120) == 0
             assert len(client.scheduler_info()["workers"]) == 1

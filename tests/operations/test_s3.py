@@ -56,11 +56,24 @@ def server(running, tmp_path_factory):
     import s3fs
 
     folder, weed = tmp_path_factory.mktemp("s3"), shutil.which("weed") or PROJECT / ".tools/bin/weed"
-    identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin", "Read", "List", "Write"]}
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "actions": ["Admin", "Read", "List", "Write"],
+    }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")}
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
     flags = [f"-{name}={port}" for name, port in ports.items()]
-    flags += [f"-dir={folder}", f"-s3.config={folder}/s3.json", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
+    flags += [
+        f"-dir={folder}",
+        f"-s3.config={folder}/s3.json",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.telemetry=false",
+        "-s3.port.iceberg=0",
+    ]
     with running(weed, "server", "-s3", "-master.volumeSizeLimitMB=200", *flags, cwd=folder):
         client = s3fs.S3FileSystem(key=KEY, secret=SECRET, endpoint_url=f"http://127.0.0.1:{ports['s3.port']}")
 
@@ -88,7 +101,9 @@ def proxy(server, monkeypatch):
 
 def uploaded(server, root):
     prefix = f"bucket/{uuid.uuid4().hex}"
-    server[0].pipe({f"{prefix}/{path.relative_to(root)}": path.read_bytes() for path in root.rglob("*") if path.is_file()})
+    server[0].pipe(
+        {f"{prefix}/{path.relative_to(root)}": path.read_bytes() for path in root.rglob("*") if path.is_file()}
+    )
     return f"s3://{prefix}"
 
 
@@ -114,7 +129,10 @@ def test_only_fetches_little_more_than_that_tensor(server, proxy, root, store):
 def test_a_store_on_s3_takes_two_scans_at_once_and_no_credentials(server, proxy, root, store):
     grid(root, runs=16, steps=range(13))
     url = f"s3://bucket/{uuid.uuid4().hex}"
-    scans = [subprocess.Popen(command("scan", root, "--store", url, "--unit-mb", size), stderr=subprocess.PIPE) for size in (30, 999)]
+    scans = [
+        subprocess.Popen(command("scan", root, "--store", url, "--unit-mb", size), stderr=subprocess.PIPE)
+        for size in (30, 999)
+    ]
     assert [(scan.communicate()[1], scan.returncode) for scan in scans] == [(b"", 0)] * 2
     assert cli("summary", "--store", url).stdout.startswith("Nothing wrong found in 16 runs (208 checkpoints)")
     server[0].get(f"{url}/", str(store), recursive=True)
@@ -134,6 +152,13 @@ def test_a_stale_writer_cannot_replace_the_manifest(proxy):
 
 def test_wrong_credentials_are_one_message_without_them(server, proxy, root, store):
     grid(root)
-    done = cli("scan", uploaded(server, root), "--store", store, env=os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, status=2)
+    done = cli(
+        "scan",
+        uploaded(server, root),
+        "--store",
+        store,
+        env=os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong-secret"},
+        status=2,
+    )
     assert "cannot be listed" in done.stderr
     assert "wrong-secret" not in done.stderr

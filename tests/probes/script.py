@@ -33,7 +33,10 @@ def backward(overflows=False):
     for _ in range(2):
         scaler.scale(model(torch.randn(5, 4)).square().mean() * (float("inf") if overflows else 1)).backward()
     if not overflows:
-        print(json.dumps(torch.cat([p.grad.flatten() / scaler.get_scale() for p in model.parameters()]).tolist()), flush=True)
+        print(
+            json.dumps(torch.cat([p.grad.flatten() / scaler.get_scale() for p in model.parameters()]).tolist()),
+            flush=True,
+        )
 
 
 for step in range(20 + scaler.is_enabled()):
@@ -47,7 +50,12 @@ for step in range(20 + scaler.is_enabled()):
     if step == 11 and mode.startswith("SIG"):
         os.kill(os.getpid(), getattr(signal, mode))
 
-state = [model.state_dict(), [o.state_dict() for o in optimizers], [p.grad for p in model.parameters()], torch.get_rng_state()]
+state = [
+    model.state_dict(),
+    [o.state_dict() for o in optimizers],
+    [p.grad for p in model.parameters()],
+    torch.get_rng_state(),
+]
 torch.save(state, saved := io.BytesIO())
 print(json.dumps(hashlib.sha256(saved.getvalue()).hexdigest()))
 sys.exit(int(sys.argv[-1]) if sys.argv[-1].isdigit() else 0)

@@ -19,4 +19,6 @@ def test_the_widened_layer(tmp_path):
     assert gates["dead"] == 0
     held = "select sum(n_changed) from diffs where kind = 'initial' and step_b = ? and name like 'head%'"
     assert value(store, held, 20) == 0 < value(store, held, 40)
-    assert rows(store, "select kind, run, name from findings where severity = 'error'") == [("frozen_moved", "masked", "proj.weight")]
+    assert rows(store, "select kind, run, name from findings where severity = 'error'") == [
+        ("frozen_moved", "masked", "proj.weight")
+    ]

@@ -31,10 +31,15 @@ def linear():
 
 def test_per_sample_gradients_of_a_linear_layer(linear, store):
     samples = torch.randn(9, 6)
-    found = per_sample_gradients(linear, squared_error, iter(samples), ["weight[:, 4:]", "0."], store=store, run="a", step=5)
+    found = per_sample_gradients(
+        linear, squared_error, iter(samples), ["weight[:, 4:]", "0."], store=store, run="a", step=5
+    )
     residuals = samples.double() @ linear[0].weight.detach().double().T + linear[0].bias.detach().double() - 1
     outer = residuals[:, :, None] * samples.double()[:, None, :]
-    for selector, g in {"weight[:, 4:]": outer[..., 4:].flatten(1), "0.": torch.cat([outer.flatten(1), residuals], 1)}.items():
+    for selector, g in {
+        "weight[:, 4:]": outer[..., 4:].flatten(1),
+        "0.": torch.cat([outer.flatten(1), residuals], 1),
+    }.items():
         each, mean = g.norm(dim=1).mean().item(), g.mean(0).norm().item()
         assert found[selector] == close({"avg_per_sample_norm": each, "mean_grad_norm": mean, "snr": mean / each})
     stored = rows(store, "select run, step, n_samples, snr from gradients where name = '0.weight[:,4:]'")
@@ -51,7 +56,12 @@ def test_no_samples_gradient_is_kept(linear):
 
 @pytest.mark.parametrize(
     ("selector", "samples", "words"),
-    [("wieght", 2, "nearest names: 0.weight"), ("spare", 2, "spare has no gradient"), ("0.bias", 2, "requires_grad"), ("weight", 0, "no samples")],
+    [
+        ("wieght", 2, "nearest names: 0.weight"),
+        ("spare", 2, "spare has no gradient"),
+        ("0.bias", 2, "requires_grad"),
+        ("weight", 0, "no samples"),
+    ],
 )
 def test_bad_input_is_named(selector, samples, words, linear):
     linear.spare = nn.Parameter(torch.ones(2))
@@ -65,7 +75,9 @@ def test_branch_against_the_rest_on_paper():
     a.grad, b.grad = torch.tensor([4.0]), torch.tensor([2.0])
     found = branch_gradients([a, b, c], [torch.tensor([3.0]), None, torch.tensor([4.0])])  # the rest is (1, 2, -4)
     assert found == close({"branch_norm": 5, "rest_norm": 21**0.5, "ratio": 21**0.5 / 5, "cosine": -13 / 5 / 21**0.5})
-    assert branch_gradients([a], [None]) == close({"branch_norm": 0, "rest_norm": 4, "ratio": math.nan, "cosine": math.nan})
+    assert branch_gradients([a], [None]) == close(
+        {"branch_norm": 0, "rest_norm": 4, "ratio": math.nan, "cosine": math.nan}
+    )
     original = a.grad
     with pytest.raises(ZeroDivisionError):
         branch_gradients([a, c], [torch.ones(1), None], synchronize=lambda _: 1 / 0)
@@ -89,7 +101,10 @@ dist.destroy_process_group()
 
 def test_branches_are_summed_across_two_processes_before_any_norm(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    ranks = [subprocess.Popen([sys.executable, "-c", TWO_RANKS, tmp_path / "meet", str(r)], stdout=subprocess.PIPE) for r in (0, 1)]
+    ranks = [
+        subprocess.Popen([sys.executable, "-c", TWO_RANKS, tmp_path / "meet", str(r)], stdout=subprocess.PIPE)
+        for r in (0, 1)
+    ]
     for rank in ranks:
         found = json.loads(rank.communicate(timeout=120)[0].splitlines()[-1])
         assert (found, rank.returncode) == (close({"branch_norm": 5, "rest_norm": 1, "ratio": 0.2, "cosine": 0}), 0)
@@ -129,7 +144,9 @@ def probed_training(probe):
             per_sample_gradients(model, noisy_loss, (torch.randn(4, 6) for _ in range(3)), ["0.weight[:, 3:]", "1."])
         loss.backward()
         if probe == "branch":
-            branch_gradients(parameters, [p.grad for p in parameters], synchronize=lambda ps: [p.grad.mul_(2) for p in ps])
+            branch_gradients(
+                parameters, [p.grad for p in parameters], synchronize=lambda ps: [p.grad.mul_(2) for p in ps]
+            )
         elif probe == "snr":
             snr.observe(parameters)
         elif probe == "scalars":
@@ -150,7 +167,13 @@ def scalars_in(folder):
 
 
 def test_log_scalars_as_tensorboard_reads_them(tmp_path):
-    metrics = {"loss": math.nan, "ok": True, "name": "x", "n": 3, "deep": {"n": 1, "lr": np.float32(0.5), "t": torch.tensor(2), "list": [1]}}
+    metrics = {
+        "loss": math.nan,
+        "ok": True,
+        "name": "x",
+        "n": 3,
+        "deep": {"n": 1, "lr": np.float32(0.5), "t": torch.tensor(2), "list": [1]},
+    }
     log_scalars(None, "train", metrics, 7)
     log_scalars(SummaryWriter(tmp_path), "train", metrics, 7, skip=["n"])
     expected = {"train/loss": math.nan, "train/ok": 1, "train/deep/lr": 0.5, "train/deep/t": 2}
@@ -162,7 +185,9 @@ def test_export_gives_a_folder_for_each_run(study, tmp_path):
         cli("export", "--tensorboard", tmp_path, "--store", study.store)
     assert len(list(tmp_path.iterdir())) == 6
     found = scalars_in(tmp_path / "seed2")
-    assert found["drift/whole_model"] == [close(row) for row in rows(study.store, "select step, l2 from drift where run = 'seed2' order by 1")]
+    assert found["drift/whole_model"] == [
+        close(row) for row in rows(study.store, "select step, l2 from drift where run = 'seed2' order by 1")
+    ]
     assert {"checkpoint/loss", "divergence/from_seed1", "update_rms/head.weight"} <= found.keys()
 
 
@@ -170,9 +195,15 @@ def test_grads_shows_ratios_and_nan_for_what_is_missing(tmp_path):
     def layer(norm):
         return {"avg_per_sample_norm": 9, "mean_grad_norm": norm, "snr": math.nan}
 
-    results = {"good": {"w[:, 4:]": layer(1), "old": layer(3)}, "zero": {"w[:, 4:]": layer(1), "old": layer(0)}, "lacking": {"old": layer(3)}}
+    results = {
+        "good": {"w[:, 4:]": layer(1), "old": layer(3)},
+        "zero": {"w[:, 4:]": layer(1), "old": layer(0)},
+        "lacking": {"old": layer(3)},
+    }
     save_gradients_json(tmp_path / "g.json", results)
-    lines = [line.split() for line in cli("grads", tmp_path / "g.json", "--ratio", "w[:,4:]", "old").stdout.splitlines()]
+    lines = [
+        line.split() for line in cli("grads", tmp_path / "g.json", "--ratio", "w[:,4:]", "old").stdout.splitlines()
+    ]
     assert lines[-3:] == [["good", "0.333333"], ["zero", "NaN"], ["lacking", "NaN"]]
     assert ["mean_grad_norm", "good", "zero", "lacking"] in lines
     assert ["w[:,", "4:]", "1", "1", "NaN"] in lines
@@ -180,7 +211,12 @@ def test_grads_shows_ratios_and_nan_for_what_is_missing(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("[1]", "top level"), ('{"layer": {"snr": 1}}', "layer snr of layer"), ('{"m": {"l": {"snr": "x"}}}', "no number"), ("{", "not valid JSON")],
+    [
+        ("[1]", "top level"),
+        ('{"layer": {"snr": 1}}', "layer snr of layer"),
+        ('{"m": {"l": {"snr": "x"}}}', "no number"),
+        ("{", "not valid JSON"),
+    ],
 )
 def test_json_of_another_shape_is_named(text, words, tmp_path):
     (tmp_path / "g.json").write_text(text)

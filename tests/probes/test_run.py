@@ -20,7 +20,9 @@ def expected(stdout, every=1, first=1):
     for step, g in enumerate(gradients, first):
         if step % every == 0:
             mean, power = (0.98 * mean + 0.02 * g, 0.98 * power + 0.02 * g @ g) if found else (g, g @ g)
-            found.append((step, close(np.linalg.norm(g)), close(mean @ mean / power, rel=1e-5) if len(found) > 6 else None))
+            found.append(
+                (step, close(np.linalg.norm(g)), close(mean @ mean / power, rel=1e-5) if len(found) > 6 else None)
+            )
     return found
 
 
@@ -61,7 +63,9 @@ def test_a_fault_of_the_probe_or_the_store_warns_once_and_training_ends(mode, st
 
 def test_under_torchrun_only_rank_0_writes(store):
     torchrun = [BIN / "torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    subprocess.run([*torchrun, "-m", "ckptdiff", "run", "--store", store, SCRIPT, "plain"], capture_output=True, check=True)
+    subprocess.run(
+        [*torchrun, "-m", "ckptdiff", "run", "--store", store, SCRIPT, "plain"], capture_output=True, check=True
+    )
     alone = subprocess.run([sys.executable, SCRIPT, "plain"], capture_output=True, text=True)
     assert recorded(store) == expected(alone.stdout)
     assert rows(store, "select count(*) from stored('gradient_steps')") == [(20,)]

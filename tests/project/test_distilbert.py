@@ -21,7 +21,10 @@ def test_the_example_agrees_with_float64_torch(store):
     names = runpy.run_path(str(example))
     base, tuned = (names["download"](names[side]) for side in ("BASE", "TUNED"))
     a, b = (load_file(f"{folder}/model.safetensors") for folder in (base, tuned))
-    expected = {n: close(((a[n].double() - b[n].double()).norm().item(), cosine(a[n].double(), b[n].double()))) for n in a.keys() & b.keys()}
+    expected = {
+        n: close(((a[n].double() - b[n].double()).norm().item(), cosine(a[n].double(), b[n].double())))
+        for n in a.keys() & b.keys()
+    }
     compared = ckptdiff.diff(base, tuned).drop_nulls("l2").select("name", "l2", "cosine").rows()
     for found in (compared, rows(store, "select name, l2, cosine from diffs where kind = 'base'")):
         assert {name: tuple(measures) for name, *measures in found} == expected
@@ -29,5 +32,7 @@ def test_the_example_agrees_with_float64_torch(store):
 
 
 def test_a_hub_url_is_read_by_ranges(store):
-    result = ckptdiff.scan("hf://distilbert/distilbert-base-uncased/model.safetensors", store, only="layer.0.attention.q_lin.weight")
+    result = ckptdiff.scan(
+        "hf://distilbert/distilbert-base-uncased/model.safetensors", store, only="layer.0.attention.q_lin.weight"
+    )
     assert (result.n_measured, result.bytes_read) == (1, 768 * 768 * 4)

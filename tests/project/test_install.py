@@ -26,7 +26,15 @@ def test_flow_and_report_work_and_a_missing_extra_is_named(source, tmp_path):
     run(sys.executable, "-m", "venv", "env")
     run("env/bin/pip", "install", "--constraint", PROJECT / "requirements.lock", target)
     # Root ignores permissions, so the folder is mounted read-only.
-    read_only = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -o bind,ro env env && exec env/bin/ckptdiff "$@"', "sh"]
+    read_only = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -o bind,ro env env && exec env/bin/ckptdiff "$@"',
+        "sh",
+    ]
     assert "Measured 4 checkpoints" in run(*read_only, "flow", "run", DATA / "zoo/hf_trainer/runs").stdout
     run(*read_only, "report")
     assert "Nothing wrong found in 2 runs" in (tmp_path / "report.html").read_text()

@@ -21,8 +21,21 @@ finally:
 
 
 def test_the_public_names():
-    assert {name for name in ckptdiff.__all__ if getattr(ckptdiff, name)} == {"CkptdiffError", "ScanResult", "Store", "diff", "open_store", "scan"}
-    assert set(ckptdiff.probes.__all__) == {"GradSNR", "branch_gradients", "log_scalars", "per_sample_gradients", "save_gradients_json"}
+    assert {name for name in ckptdiff.__all__ if getattr(ckptdiff, name)} == {
+        "CkptdiffError",
+        "ScanResult",
+        "Store",
+        "diff",
+        "open_store",
+        "scan",
+    }
+    assert set(ckptdiff.probes.__all__) == {
+        "GradSNR",
+        "branch_gradients",
+        "log_scalars",
+        "per_sample_gradients",
+        "save_gradients_json",
+    }
 
 
 @pytest.mark.parametrize(
@@ -36,5 +49,7 @@ def test_the_public_names():
 )
 def test_a_command_imports_only_what_it_needs(arguments, allowed, tmp_path):
     ckptdiff.scan(DATA / "zoo/hf_sharded/runs", tmp_path / "ckptdiff-store")
-    done = subprocess.run([sys.executable, "-c", COMMAND, *arguments], cwd=tmp_path, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", COMMAND, *arguments], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
     assert HEAVY & set(done.stdout.splitlines()[-1].split()) == allowed

@@ -28,7 +28,15 @@ def test_each_status_and_measure(pair):
         "wte.weight": "shape", "wte.weight[:20]": "changed",
     }  # fmt: skip
     x, y = (side["moved.weight"].double() for side in pair[2:])
-    expected = [30, (x - y).abs().sum(), (x - y).norm(), (x - y).abs().max(), (x - y).norm() / x.norm(), cosine(x, y), 10]
+    expected = [
+        30,
+        (x - y).abs().sum(),
+        (x - y).norm(),
+        (x - y).abs().max(),
+        (x - y).norm() / x.norm(),
+        cosine(x, y),
+        10,
+    ]
     measures = ("numel", "l1", "l2", "linf", "rel_l2", "cosine", "n_changed")
     assert [found["moved.weight"][key] for key in measures] == close(list(map(float, expected)))
     assert found["wte.weight[:20]"]["l2"] == close(17**0.5)
@@ -76,12 +84,27 @@ def test_rows_of_a_vector_are_refused(root):
 def test_a_base_is_compared_but_is_no_run(pair, store):
     ckptdiff.scan(pair[1].parent, store, base=pair[0])
     assert rows(store, "select run from runs") == [("b",)]
-    assert rows(store, "select kind, name, n_changed from diffs order by 2") == [("base", "moved.weight", 10), ("base", "same.weight", 0)]
-    assert rows(store, "select name, cause from problems order by 1") == [("new.bias", "one_sided"), ("old.bias", "one_sided"), ("wte.weight", "shape_mismatch")]
+    assert rows(store, "select kind, name, n_changed from diffs order by 2") == [
+        ("base", "moved.weight", 10),
+        ("base", "same.weight", 0),
+    ]
+    assert rows(store, "select name, cause from problems order by 1") == [
+        ("new.bias", "one_sided"),
+        ("old.bias", "one_sided"),
+        ("wte.weight", "shape_mismatch"),
+    ]
     assert ckptdiff.scan(pair[1].parent, store, base=pair[0]).bytes_read == 0
 
 
 def test_inspect_says_what_is_inside():
     shown = " ".join(cli("inspect", DATA / "zoo/hf_trainer/runs/run_a/checkpoint-5").stdout.split())
-    for words in ("layout hf_trainer", "run run_a", "step 5", "parameters 5,616", "beta2 0.999", "21 by the model's config", "exp_avg 21"):
+    for words in (
+        "layout hf_trainer",
+        "run run_a",
+        "step 5",
+        "parameters 5,616",
+        "beta2 0.999",
+        "21 by the model's config",
+        "exp_avg 21",
+    ):
         assert words in shown

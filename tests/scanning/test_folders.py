@@ -45,7 +45,15 @@ def test_run_and_step(path, stored, run, step, root, store):
 
 def test_logs_and_rng_files_are_no_checkpoints(root, store):
     grid(root, runs=1)
-    for name in ("train.log", "train.bin", "rng_state_0.pth", "scheduler.pt", "events.out.tfevents.1", "wandb/x.pt", ".git/x.pt"):
+    for name in (
+        "train.log",
+        "train.bin",
+        "rng_state_0.pth",
+        "scheduler.pt",
+        "events.out.tfevents.1",
+        "wandb/x.pt",
+        ".git/x.pt",
+    ):
         (root / "run0" / name).parent.mkdir(exist_ok=True)
         (root / "run0" / name).write_text("not a checkpoint")
     result = ckptdiff.scan(root, root / "store")
@@ -60,7 +68,9 @@ def test_last_best_and_exports_are_their_numbered_twins(root, store):
     save(root / "a/final/model.safetensors", t.model.state_dict())
     (root / "a/latest").symlink_to("final")
     assert ckptdiff.scan(root, store).problems == ()
-    assert value(store, "select list(parse_filename(path) order by step) from checkpoints") == [f"ckpt{s}.pt" for s in range(0, 50, 10)]
+    assert value(store, "select list(parse_filename(path) order by step) from checkpoints") == [
+        f"ckpt{s}.pt" for s in range(0, 50, 10)
+    ]
     (root / "a/ckpt40.pt").unlink()
     again = ckptdiff.scan(root, store)
     assert (again.n_measured, again.problems) == (0, ())
@@ -109,7 +119,11 @@ def test_runs_of_one_name_under_two_roots_stay_apart(together, root, store):
     for step in (2, 3):
         for roots in [[root / "first", root / "second"]] if together else [root / "first", root / "second"]:
             ckptdiff.scan(roots, store)
-        expected = [("first/seed1", step - 1), ("second/seed1", step - 1)] if together else [("second/seed1", step - 1), ("seed1", step - 1)]
+        expected = (
+            [("first/seed1", step - 1), ("second/seed1", step - 1)]
+            if together
+            else [("second/seed1", step - 1), ("seed1", step - 1)]
+        )
         assert rows(store, "select run, n_checkpoints from runs order by 1") == expected
         for study in ("first", "second"):
             save(root / study / "seed1" / f"step{step}.pt", weights(step))
@@ -120,7 +134,10 @@ def test_other_architectures_are_not_compared_and_other_shapes_are_reported(root
     save(root / "b/step1.pt", weights(2) | {"dec.weight": torch.ones(4, 6)})
     save(root / "c/step1.pt", weights(3, conv=(2, 2), other=(5,)))
     ckptdiff.scan(root, store)
-    assert rows(store, "select run_a, run_b, name from diffs order by 3") == [("a", "b", "enc.bias"), ("a", "b", "enc.weight")]
+    assert rows(store, "select run_a, run_b, name from diffs order by 3") == [
+        ("a", "b", "enc.bias"),
+        ("a", "b", "enc.weight"),
+    ]
     found = rows(store, "select run, name, cause from problems order by 1")
     assert found == [("b", "dec.weight", "shape_mismatch"), ("c", None, "different_architecture")]
     assert value(store, "select count(distinct cohort) from runs") == 3

@@ -97,7 +97,11 @@ def test_rotated_checkpoints_keep_their_rows_and_no_survivor_poses_as_the_first(
     (root / "run0/step1.pt").unlink()
     grid(root, runs=1, steps=(3,))
     ckptdiff.scan(root, store)
-    assert rows(store, "select distinct kind, step_a, step_b from diffs order by all") == [("initial", 1, 2), ("previous", 1, 2), ("previous", 2, 3)]
+    assert rows(store, "select distinct kind, step_a, step_b from diffs order by all") == [
+        ("initial", 1, 2),
+        ("previous", 1, 2),
+        ("previous", 2, 3),
+    ]
     assert rows(store, "select step, since_step, is_estimate from drift order by 1") == [(2, 1, False), (3, 1, True)]
     assert rows(store, "select run, cause from problems") == [("run0", "pair_missing")]
 
@@ -150,7 +154,13 @@ def test_references_are_never_kept_among_the_checkpoints(root, store):
 
 @pytest.mark.parametrize(
     ("runs", "options", "expected"),
-    [(3, {}, 6), (3, {"pairs": "none"}, 0), (3, {"pairs": "baseline", "baseline": "run2"}, 4), (17, {}, 136 + 16), (17, {"pairs": "all"}, 272)],
+    [
+        (3, {}, 6),
+        (3, {"pairs": "none"}, 0),
+        (3, {"pairs": "baseline", "baseline": "run2"}, 4),
+        (17, {}, 136 + 16),
+        (17, {"pairs": "all"}, 272),
+    ],
 )
 def test_which_runs_are_compared(runs, options, expected, root, store, caplog):
     grid(root, runs, steps=(1, 2))

@@ -32,7 +32,14 @@ class CpuAccumulator:
         # In the order of `arguments`, and kept here so that the addresses stay valid.
         self._arrays: tuple[NDArray[Any], ...] = (
             *(self._buffer, batch.groups, batch.spans, batch.pairs, batch.adams, batch.epsilons),
-            *(batch.byte_values, sketch.signs(), memory[batch.nbytes :], np.zeros(widest, np.int64), np.zeros(widest), aligned(LANES_BYTES)),
+            *(
+                batch.byte_values,
+                sketch.signs(),
+                memory[batch.nbytes :],
+                np.zeros(widest, np.int64),
+                np.zeros(widest),
+                aligned(LANES_BYTES),
+            ),
             *(self._totals.spans, self._totals.pairs, self._totals.adams, self._totals.sketches),
         )
         counts = (len(batch.groups), batch.start, batch.chunk, 0)

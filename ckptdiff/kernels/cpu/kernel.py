@@ -23,8 +23,8 @@ from ckptdiff.kernels.cpu.lanes import (
     least,
     load,
     load_signed,
-    n_unequal,
     magnitude,
+    n_unequal,
     narrow_zeros,
     root,
     single_zero,
@@ -263,21 +263,48 @@ def widen(source: int, first: int, n: int, encoding: int, byte_values: int, targ
 @compiled
 def add_pairs(args: Any, dtype: Any, first: int, count: int, base: int, n: int) -> None:
     """Several pairs, a tile at a time: two whole blocks overflow the first cache, and the second is too slow."""
-    pairs, blocks, norms = at(args[arg.PAIRS] + 16 * first, int64), at(args[arg.BLOCKS], int64), at(args[arg.NORMS], float64)
+    pairs, blocks, norms = (
+        at(args[arg.PAIRS] + 16 * first, int64),
+        at(args[arg.BLOCKS], int64),
+        at(args[arg.NORMS], float64),
+    )
     start, body, refused, no = int64(0), n & ~31, float64(REFUSED), boolean(False)
     for lo in range(0, body, TILE):
         for p in range(count):
             i, j = pairs[2 * p] - base, pairs[2 * p + 1] - base
             if norms[i] != refused and norms[j] != refused:
                 lanes = at(args[arg.LANES] + 512 * p, float32)
-                sum_gaps(narrow_zeros(), at(blocks[i], float32), at(blocks[j], float32), lo, min(lo + TILE, body), lanes, lo > 0)
+                sum_gaps(
+                    narrow_zeros(),
+                    at(blocks[i], float32),
+                    at(blocks[j], float32),
+                    lo,
+                    min(lo + TILE, body),
+                    lanes,
+                    lo > 0,
+                )
     wide = at(args[arg.LANES] + 512 * arg.PAIRS_AT_ONCE, float64)
     for p in range(count):
         i, j = pairs[2 * p] - base, pairs[2 * p + 1] - base
-        lanes, out = at(args[arg.LANES] + 512 * p, float32), at(args[arg.PAIR_TOTALS] + 8 * PAIR_ROW * (first + p), float64)
+        lanes, out = (
+            at(args[arg.LANES] + 512 * p, float32),
+            at(args[arg.PAIR_TOTALS] + 8 * PAIR_ROW * (first + p), float64),
+        )
         a, b = at(blocks[i], dtype), at(blocks[j], dtype)
-        is_added = norms[i] != refused and norms[j] != refused and add_pair(
-            narrow_zeros(), at(blocks[i], float32), at(blocks[j], float32), start, body, lanes, norms[i], norms[j], out
+        is_added = (
+            norms[i] != refused
+            and norms[j] != refused
+            and add_pair(
+                narrow_zeros(),
+                at(blocks[i], float32),
+                at(blocks[j], float32),
+                start,
+                body,
+                lanes,
+                norms[i],
+                norms[j],
+                out,
+            )
         )
         if not is_added:
             sum_gaps(wide_zeros(), a, b, start, body, wide, no)

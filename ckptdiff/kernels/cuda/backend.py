@@ -93,7 +93,7 @@ class CudaBackend:
             if handle.ready is not None:
                 handle.ready.synchronize()
         parts = [part for handle in handles for part in handle.parts]
-        flat = torch.cat([part.flatten() for part in parts]).cpu().split([part.numel() for part in parts])
+        flat = torch.split(torch.cat([part.flatten() for part in parts]).cpu(), [part.numel() for part in parts])
         arrays = [values.reshape(part.shape).numpy() for values, part in zip(flat, parts, strict=True)]
         return [_fold_lanes(*arrays[i : i + 4]) for i in range(0, len(arrays), 4)]
 

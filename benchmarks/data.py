@@ -1,0 +1,123 @@
+"""Write the benchmarks' checkpoints: `python -m benchmarks.data KIND FOLDER [NUMBER]`.
+
+This runs in a process of its own, because a child's peak memory starts at its parent's.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+import torch.distributed.checkpoint as dcp
+from safetensors.torch import save_file
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+def gpt(width: int = 384, layers: int = 6, vocabulary: int = 48_000) -> Shapes:
+    block = {"norm1": (), "qkv": (3 * width,), "out": (width,), "norm2": (), "up": (4 * width,)}
+    shapes = {"wte.weight": (vocabulary, width)}
+    for layer in range(layers):
+        shapes |= {f"h.{layer}.{name}.weight": (*rows, width) for name, rows in block.items()}
+        shapes[f"h.{layer}.down.weight"] = (width, 4 * width)
+    return shapes
+
+
+def drawn(shapes: Shapes, scale: float = 0.02, dtype: torch.dtype = torch.float32) -> dict[str, torch.Tensor]:
+    return {name: (torch.randn(shape) * scale).to(dtype) for name, shape in shapes.items()}
+
+
+def saved(content: object, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    torch.save(content, path)
+
+
+def study(folder: Path, shapes: Shapes, form: str = "float32", runs: int = 5) -> None:
+    """Four steps of AdamW on random gradients."""
+    dtype = torch.bfloat16 if form == "bf16" else torch.float32
+    for run in range(runs):
+        torch.manual_seed(run)
+        model = drawn(shapes, dtype=dtype)
+        optimizer = torch.optim.AdamW(model.items(), lr=1e-3)
+        for step in (500, 1000, 1500, 2000):
+            for tensor, gradient in zip(model.values(), drawn(shapes, 1e-4, dtype).values(), strict=True):
+                tensor.grad = gradient
+            optimizer.step()
+            state = {"model": model, "optimizer": optimizer.state_dict(), "step": step}
+            if form == "dcp":
+                dcp.save(state, checkpoint_id=folder / f"seed{run}" / f"step{step}")
+            else:
+                saved(state, folder / f"seed{run}" / f"step{step}.pt")
+
+
+def pair(folder: Path) -> None:
+    """Two models of 2 GB in bf16, one a slight change of the other."""
+    model = drawn(gpt(2048, 19, 24_000), dtype=torch.bfloat16)
+    for side in "ab":
+        (folder / side).mkdir(parents=True)
+        save_file(model, folder / side / "model.safetensors")
+        for tensor in model.values():
+            tensor += torch.randn_like(tensor) * 2e-4
+
+
+def sized(folder: Path, form: str, factor: int) -> None:
+    """One checkpoint with Adam's state, of 350 MB times the factor: more layers, and a larger embedding."""
+    shapes = gpt(layers=6 * factor, vocabulary=48_000 * factor)
+    if form == "zero3":
+        count = sum(torch.Size(shape).numel() for shape in shapes.values()) // 2
+        for rank in range(2):
+            stem = folder / "global_step1" / f"zero_pp_rank_{rank}_mp_rank_00"
+            saved({"module": {}, "param_shapes": [shapes], "global_steps": 1}, Path(f"{stem}_model_states.pt"))
+            inner = {"state": {0: {"step": 1, "exp_avg": torch.randn(count), "exp_avg_sq": torch.rand(count)}}}
+            inner["param_groups"] = [{"params": [0], "betas": (0.9, 0.999), "eps": 1e-8}]
+            state = {
+                "zero_stage": 3,
+                "partition_count": 2,
+                "fp32_flat_groups": [torch.randn(count)],
+                "optimizer_state_dict": inner,
+            }
+            saved({"optimizer_state_dict": state}, Path(f"{stem}_optim_states.pt"))
+        return
+    moments = {name: {"step": 1, "exp_avg": m, "exp_avg_sq": m * m} for name, m in drawn(shapes).items()}
+    groups = [{"params": list(shapes), "betas": (0.9, 0.999), "eps": 1e-8}]
+    state = {"model": drawn(shapes), "optimizer": {"state": moments, "param_groups": groups}}
+    if form == "dcp":
+        dcp.save(state, checkpoint_id=folder / "step1")
+    else:
+        saved(state, folder / "step1.pt")
+
+
+def many_checkpoints(folder: Path, runs: int) -> None:
+    """100 steps of 300 small tensors."""
+    names = [f"h.{index // 6}.part{index % 6}.weight" for index in range(300)]
+    for run in range(runs):
+        (folder / f"seed{run}").mkdir(parents=True)
+        weights = torch.randn(300, 8, 8)
+        for step in range(100):
+            save_file(dict(zip(names, weights, strict=True)), folder / f"seed{run}" / f"step{step}.safetensors")
+            weights = weights + 0.01 * torch.randn_like(weights)
+
+
+def experts(folder: Path, suffix: str, count: int) -> None:
+    tensors = drawn({f"layers.{index // 1000}.experts.{index % 1000}.weight": (8, 8) for index in range(count)})
+    (save_file if suffix == "safetensors" else torch.save)(tensors, folder / f"step1.{suffix}")
+
+
+def main(kind: str, folder: Path, number: int) -> None:
+    warnings.simplefilter("ignore")
+    folder.mkdir(parents=True)
+    name, _, form = kind.partition("-")
+    makers = {
+        "study": lambda: study(folder, gpt(), form),
+        "tiny": lambda: study(folder, gpt(4, vocabulary=8), form),
+        "pair": lambda: pair(folder),
+        "sized": lambda: sized(folder, form, number),
+        "tensor": lambda: saved({"w": torch.empty(number, dtype=torch.bfloat16).normal_()}, folder / "step1.pt"),
+        "many": lambda: many_checkpoints(folder, number),
+        "experts": lambda: experts(folder, form, number),
+    }
+    makers[name]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))

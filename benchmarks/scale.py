@@ -1,0 +1,54 @@
+"""Larger models, more checkpoints, more tensors."""
+
+from collections.abc import Iterator
+
+from benchmarks.study import Figure
+from benchmarks.timing import CKPTDIFF, Scratch, best, once
+
+
+def sizes(scratch: Scratch) -> Iterator[Figure]:
+    cases = {f"ten times the model, {form}": (f"sized-{form}", 1, 10) for form in ("torch", "dcp", "zero3")}
+    cases["ten times one tensor, to 2.2 billion elements"] = ("tensor", 220_000_000, 2_200_000_000)
+    for what, (kind, *numbers) in cases.items():
+        with scratch.data(kind, numbers[0]) as small, scratch.data(kind, numbers[1]) as large:
+            a, b = best(scratch.scan(small), scratch.scan(large), rounds=3, before=scratch.empty_store)
+        measured = f"{b.seconds / a.seconds:.1f}× the time; {a.megabytes:.0f} to {b.megabytes:.0f} MB"
+        yield what, measured, "10×; flat"
+
+
+def many(scratch: Scratch) -> Iterator[Figure]:
+    store, costs = ("--store", scratch.store), []
+    for runs in (25, 100):
+        with scratch.data("many", runs) as root:
+            scratch.empty_store()
+            costs.append(once(scratch.scan(root)))
+    # For each tensor: its own rows, previous and initial, all pairs at the first step, and the baseline's after it.
+    few, all_ = (runs * 100 + 2 * runs * 99 + runs * (runs - 1) // 2 + (runs - 1) * 99 for runs in (25, 100))
+    growth = costs[1].seconds / all_ / (costs[0].seconds / few)
+    yield (
+        "100 runs × 100 steps × 300 tensors, time for each row",
+        f"{growth:.2f}× that of 25 runs ({costs[1].seconds:.0f} s)",
+        "1×",
+    )
+    yield "its peak memory", f"{costs[1].megabytes:.0f} MB", "2,000 MB"
+    query = "select run_b, step_b, l2 from diffs where kind = 'initial' and name = 'h.20.part3.weight'"
+    summary, one = best([CKPTDIFF, "summary", *store], [CKPTDIFF, "sql", query, *store, "--format", "csv"], rounds=3)
+    yield "its `summary`", f"{summary.seconds:.1f} s", "5 s"
+    yield "its query on one tensor", f"{one.seconds:.2f} s", "0.5 s"
+    report = once([CKPTDIFF, "report", "--out", scratch.folder / "report.html", *store])
+    yield (
+        "its report",
+        f"{(scratch.folder / 'report.html').stat().st_size / 1e6:.1f} MB ({report.seconds:.0f} s)",
+        "10 MB",
+    )
+
+
+def experts(scratch: Scratch) -> Iterator[Figure]:
+    for suffix in ("safetensors", "pt"):
+        with scratch.data(f"experts-{suffix}", 2) as few, scratch.data(f"experts-{suffix}", 50_000) as root:
+            empty, cost = best(scratch.scan(few), scratch.scan(root), before=scratch.empty_store)
+        yield (
+            f"50,000 tensors in a .{suffix} file, for each",
+            f"{(cost.seconds - empty.seconds) / 50_000 * 1e6:.0f} µs",
+            "50 µs",
+        )
