@@ -3,18 +3,18 @@
 #
 # BASE needs Debian's package manager and a `python3` of 3.11 or later with pip.
 ARG BASE=python:3.11-slim-bookworm
-ARG VARIANT=cpu
+FROM ${BASE}
 
-FROM ${BASE} AS cpu
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-ENV PIP_EXTRA_INDEX_URL=${TORCH_INDEX}
+ARG VARIANT=cpu
+ARG CPU_TORCH_INDEX=https://download.pytorch.org/whl/cpu
 
 # torch's default build brings the CUDA libraries and Triton, which needs a C compiler for its launcher.
-FROM ${BASE} AS cuda
-RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
-ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+RUN case "$VARIANT" in \
+        cpu) ;; \
+        cuda) apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/* ;; \
+        *) echo "VARIANT must be cpu or cuda" && exit 1 ;; \
+    esac
 
-FROM ${VARIANT}
 ENV PATH=/opt/ckptdiff/bin:$PATH CKPTDIFF_CACHE_DIR=/opt/ckptdiff/kernels
 COPY pyproject.toml requirements.lock README.md LICENSE /src/
 COPY ckptdiff /src/ckptdiff
@@ -23,6 +23,8 @@ COPY sql /src/sql
 # Triton's version is left to torch, whose CUDA build pins it.
 RUN python3 -m venv /opt/ckptdiff \
     && grep -v '^triton==' /src/requirements.lock > /src/constraints.txt \
+    && if [ "$VARIANT" = cpu ] && [ -n "$CPU_TORCH_INDEX" ]; then \
+        pip install --no-cache-dir --no-deps --constraint /src/constraints.txt --index-url "$CPU_TORCH_INDEX" torch; fi \
     && pip install --no-cache-dir --constraint /src/constraints.txt '/src[s3,dask]' \
     && python -m ckptdiff.kernels.cpu.build \
     && rm -rf /src \

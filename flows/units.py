@@ -9,9 +9,10 @@ from prefect.cache_policies import NO_CACHE
 from prefect.futures import as_completed
 from prefect.runtime import task_run
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 from ckptdiff.errors import CkptdiffError, require
+from ckptdiff.measure.opening import IndexCache
+from ckptdiff.measure.stream import Progress
 from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.progress import Meter
 from ckptdiff.pipeline.session import ScanSession
@@ -21,6 +22,14 @@ from ckptdiff.records import Unit, UnitResult
 
 class TransientReadError(OSError):
     """Storage failed in a way that may pass."""
+
+
+class Work:
+    """A task's argument. Prefect and Dask both walk and rebuild tuples and dataclasses, but leave this whole."""
+
+    def __init__(self, unit: Unit, options: ScanOptions, local: tuple[IndexCache, Progress] | None) -> None:
+        """`local` is the scan's own index cache and progress, which cannot travel to a worker."""
+        self.unit, self.device, self.threads, self.local = unit, options.device, options.threads, local
 
 
 def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
@@ -36,10 +45,9 @@ def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
     retry_delay_seconds=list(RETRY_DELAYS),
     retry_condition_fn=_is_transient,
 )
-def measure(unit: Any, device: str, threads: int | None, local: Any = None) -> UnitResult:
-    """`local` is the scan's own index cache and progress, which cannot travel to a worker."""
-    indexes, progress = local or (worker_indexes(), lambda _: None)
-    result = devices(device).measure(unit, indexes, threads, progress)
+def measure(work: Work) -> UnitResult:
+    indexes, progress = work.local or (worker_indexes(), lambda _: None)
+    result = devices(work.device).measure(work.unit, indexes, work.threads, progress)
     # After the last try, the checkpoints that could be read keep their rows.
     if result.is_worth_retrying and task_run.run_count <= len(RETRY_DELAYS):
         raise TransientReadError(next(iter(result.failures.values()))[1])
@@ -52,19 +60,13 @@ def measure_all(session: ScanSession, options: ScanOptions, dask: str | None, me
         return
     meter.expect(sum(unit.nbytes for unit in waiting))
     interrupt = Interrupt(meter.advance)
-    local = None if dask else quote((session.cache, interrupt.advance))
+    local = None if dask else (session.cache, interrupt.advance)
     running: dict[Any, Unit] = {}
     with _runner(dask, options.device) as (runner, slots), interrupt:
         while waiting or running:
             while waiting and len(running) < slots:
                 unit = waiting.pop()
-                arguments = {
-                    "unit": quote(unit),
-                    "device": options.device,
-                    "threads": options.threads,
-                    "local": local,
-                }
-                running[runner.submit(measure, arguments)] = unit
+                running[runner.submit(measure, {"work": Work(unit, options, local)})] = unit
             future = next(as_completed(list(running)))
             unit = running.pop(future)
             try:

@@ -21,7 +21,7 @@ settings=(--env PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin --env PIP_CERT
 if [ -d "${PIP_FIND_LINKS:-}" ]; then
   mounts+=(--volume "$PIP_FIND_LINKS:/wheels:ro")
   settings+=(--env PIP_FIND_LINKS=/wheels)
-  mounts+=(--build-arg TORCH_INDEX=)
+  mounts+=(--build-arg CPU_TORCH_INDEX=)
 fi
 buildah config "${settings[@]}" "$base"
 buildah commit --quiet --rm "$base" ckptdiff-base >/dev/null

@@ -1,0 +1,65 @@
+"""The commands and queries that the docs show are run, in order, on trained runs."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from product import BIN, PROJECT, rows
+from training import train
+
+import ckptdiff
+
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+
+
+def blocks(page, *languages):
+    return [found for found in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL) if found[0] in languages]
+
+
+@pytest.fixture(scope="module")
+def folder(study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("docs")
+    for path in study.root.rglob("*.pt"):
+        (folder / "runs" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        (folder / "runs" / path.parent.name / path.name.replace("ckpt", "step")).write_bytes(path.read_bytes())
+    for lr in (1e-3, 1e-2):
+        for seed in (4, 5, 6):
+            train(folder / "sweep" / f"lr{lr}_seed{seed}", seed, lr=lr, config={"lr": lr})
+    (folder / "cohorts.csv").write_text("run,cohort\nseed1,all\n")
+    (folder / "examples").symlink_to(PROJECT / "examples")
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
+def test_the_commands_run(page, folder, tmp_path):
+    for entry in folder.iterdir():
+        (tmp_path / entry.name).symlink_to(entry)
+    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    for language, code in blocks(page, "sh", "python", "toml"):
+        if language == "toml":
+            (tmp_path / "study.toml").write_text(code)
+        for part in {"sh": code.splitlines(), "python": [code]}.get(language, ()):
+            runner = ["bash", "-c"] if language == "sh" else [sys.executable, "-c"]
+            done = subprocess.run([*runner, part], cwd=tmp_path, env=environment, capture_output=True, text=True)
+            assert (done.returncode, "Traceback" in done.stderr) == (part.startswith("ckptdiff diff"), False), (part, done.stderr)
+            assert not part.startswith("ckptdiff sql") or len(done.stdout.splitlines()) > 1, part
+
+
+def test_every_query_has_an_answer(folder, store):
+    ckptdiff.scan([folder / "runs", folder / "sweep"], store, slices=["head.weight[:, 4:]", "head.weight[:, :4]"], spectra=True)
+    queries = blocks(PROJECT / "docs/queries.md", "sql")
+    assert len(queries) >= 15
+    assert [query for _, query in queries if not rows(store, query)] == []
+
+
+def test_the_page_of_views_is_current():
+    written = subprocess.run([sys.executable, PROJECT / "tools/write_views.py"], capture_output=True, text=True, check=True)
+    assert written.stdout == (PROJECT / "docs/views.md").read_text(), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", [*PAGES, PROJECT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
