@@ -1,10 +1,12 @@
 """Lazy tensors. Each kind can fill a buffer with any range of its elements, in row-major order."""
 
 import itertools
+import json
 import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -186,10 +188,22 @@ def quantised(codes: Tensor, table: Tensor, scales: Tensor, block: int) -> Tenso
     return Quantised(FLOAT32, codes.shape, codes, table, scales, block)
 
 
+@lru_cache(maxsize=4096)
+def shape_text(shape: Shape) -> str:
+    """As tables keep it: a column of lists is many times slower to build."""
+    return str(list(shape))
+
+
+@lru_cache(maxsize=4096)
+def shape_of(text: str) -> Shape:
+    return tuple(json.loads(text))
+
+
 def row_major(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+@lru_cache(maxsize=4096)
 def is_row_major(shape: Shape, strides: Shape) -> bool:
     expected = 1
     for size, stride in zip(reversed(shape), reversed(strides), strict=True):

@@ -1,5 +1,6 @@
 """Tied weights count once, whether they were stored as an alias or twice."""
 
+import re
 from itertools import combinations
 
 from ckptdiff.formats.files import Reader
@@ -7,6 +8,7 @@ from ckptdiff.formats.tensors import Tensor
 from ckptdiff.names import EMBEDDING, HEAD
 
 MOST_SUSPECTS = 16
+HINTS = re.compile("emb|wte|shared|token|head|out|decoder|vocab")  # a quick way past most names
 
 
 def aliases(weights: dict[str, Tensor]) -> dict[str, str]:
@@ -28,8 +30,8 @@ def copies(reader: Reader, weights: dict[str, Tensor]) -> dict[str, str]:
 
     Other equal tensors are not taken for ties: cloned layers start out equal, and then part.
     """
-    endings = (name for name, tensor in weights.items() if len(tensor.shape) == 2 and tensor.numel)
-    suspects = [name for name in endings if _rank(name) < 2 or (name.count(".") < 5 and _is_head(name))]
+    matrices = (name for name in filter(HINTS.search, weights) if len(weights[name].shape) == 2 and weights[name].numel)
+    suspects = [name for name in matrices if _rank(name) < 2 or (name.count(".") < 5 and HEAD.search(name))]
     ties: dict[str, str] = {}
     for kept, other in combinations(sorted(suspects, key=lambda name: (_rank(name), name))[:MOST_SUSPECTS], 2):
         comparable = _rank(kept) < 2 and kept not in ties and other not in ties
@@ -58,14 +60,8 @@ def _varies(reader: Reader, tensor: Tensor) -> bool:
     return bool((values != values[0]).any())
 
 
-def _is_head(name: str) -> bool:
-    return ("head" in name or "out" in name or "decoder" in name or "vocab" in name) and bool(HEAD.search(name))
-
-
 def _rank(name: str) -> int:
     """T5's `shared` first, then other embeddings, then the rest."""
-    if not ("emb" in name or "wte" in name or "shared" in name or "token" in name):
-        return 2
     if not EMBEDDING.search(name) or HEAD.search(name):
         return 2
     return 0 if name.endswith("shared.weight") else 1

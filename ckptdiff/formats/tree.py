@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from ckptdiff.formats import limits
@@ -103,7 +104,9 @@ class _Search:
 def _keeps_order(node: Any, keys: list[str]) -> bool:
     if getattr(node, "from_module", False) or len(keys) < 2:
         return True
-    return not isinstance(node, SortedTensors) and keys != sorted(keys) and keys != sorted(keys, key=natural)
+    if isinstance(node, SortedTensors) or keys == sorted(keys):
+        return False
+    return any(earlier > later for earlier, later in pairwise(map(natural, keys)))
 
 
 def _role(path: tuple[str, ...]) -> str:

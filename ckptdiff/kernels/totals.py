@@ -52,7 +52,9 @@ class Totals:
             merged[:, LINF] = np.maximum(self.pairs[pairs, LINF], part.pairs[:, LINF])
             self.pairs[pairs] = merged
             self.adams[adams] += part.adams
-            self.sketches[sketches] += part.sketches
+            # Row by row: indexing with an array would copy 32 kB three times for each.
+            for row, sums in zip(np.arange(len(self.sketches))[sketches], part.sketches, strict=True):
+                self.sketches[row] += sums
 
 
 def _merge_spans(a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64]:

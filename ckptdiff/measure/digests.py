@@ -8,7 +8,7 @@ import xxhash
 from ckptdiff.formats.checkpoint import Checkpoint
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.index import as_problem
-from ckptdiff.formats.tensors import Shape, Tensor
+from ckptdiff.formats.tensors import Shape, Tensor, shape_text
 from ckptdiff.names import EMBEDDING, common_prefix
 from ckptdiff.selectors import Selector
 
@@ -27,7 +27,7 @@ def of_blocks(raw: memoryview, first: int, itemsize: int) -> int:
 @lru_cache(maxsize=4096)
 def of_kind(dtype: str, shape: Shape) -> int:
     """Added to the blocks' sum, since equal bytes in another shape or dtype are another tensor."""
-    return xxhash.xxh3_64_intdigest(f"{dtype}{list(shape)}".encode())
+    return xxhash.xxh3_64_intdigest((dtype + shape_text(shape)).encode())
 
 
 def of_tensor(reader: Reader, tensor: Tensor) -> int:
@@ -61,7 +61,7 @@ def of_checkpoint(checkpoint: Checkpoint, selectors: Sequence[Selector] = ()) ->
 
 
 def of_shapes(shapes: Iterable[tuple[str, Shape]]) -> str:
-    return xxhash.xxh3_64_hexdigest(ascii(sorted(shapes)).encode())
+    return xxhash.xxh3_64_hexdigest("\0".join(sorted(name + shape_text(shape) for name, shape in shapes)).encode())
 
 
 def sketched_names(checkpoint: Checkpoint) -> dict[str, str]:

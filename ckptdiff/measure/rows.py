@@ -1,12 +1,11 @@
 """Label the kernels' totals, as tables of plain columns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint
-from ckptdiff.formats.tensors import Shape
+from ckptdiff.formats.tensors import shape_text
 from ckptdiff.kernels import totals as t
 from ckptdiff.measure import digests
 from ckptdiff.measure.align import FIRST_MOMENT, NO_LINKS, SECOND_MOMENT, Cell, Group
@@ -17,11 +16,6 @@ STATE_COLUMNS = (
     *("lr", "beta1", "beta2", "eps", "weight_decay", "m", "v", "weight", *t.ADAM_COLUMNS),
 )
 MODEL_ROLES = (WEIGHT, "ema", "master", "grad")
-
-
-@lru_cache(maxsize=4096)
-def shape_text(shape: Shape) -> str:
-    return str(list(shape))
 
 
 def cell_columns(

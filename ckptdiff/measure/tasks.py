@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +29,7 @@ class Task:
     chunk: int
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(NamedTuple):
     """Where in the buffer one cell's chunks go."""
 
     cell: Cell
@@ -37,6 +38,7 @@ class Span:
     widened: bool  # converted to float64 on the host
 
 
+@cache
 def encoding_of(dtype: Dtype) -> int:
     return BYTE + dtype.byte_row if dtype.byte_row >= 0 else ENCODINGS.get(dtype.name, F64)
 

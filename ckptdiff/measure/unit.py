@@ -13,6 +13,7 @@ from ckptdiff.formats.checkpoint import Checkpoint
 from ckptdiff.formats.facts import count
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.index import as_problem
+from ckptdiff.formats.tensors import shape_text
 from ckptdiff.kernels.batch import Backend
 from ckptdiff.kernels.devices import MAX_GPU_READERS
 from ckptdiff.measure import lora, rows
@@ -125,7 +126,7 @@ class _UnitRun:
                             (
                                 factor.member,
                                 layer,
-                                str([rows_, columns]),
+                                shape_text(product.shape),
                                 rows_ * columns,
                                 product.dot(product),
                             )

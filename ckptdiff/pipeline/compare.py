@@ -1,6 +1,5 @@
 """Two checkpoints in any formats, tensor by tensor. It needs no store."""
 
-import json
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from ckptdiff.discover.walk import one_source
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats.checkpoint import Checkpoint, Naming
 from ckptdiff.formats.files import absolute
-from ckptdiff.formats.tensors import Shape
+from ckptdiff.formats.tensors import Shape, shape_of
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.names import line_up, natural
 from ckptdiff.pipeline.options import Location, listed, naming_of
@@ -126,7 +125,7 @@ def _untie_where_needed(sides: Sides) -> None:
 def _overlap(row: Row) -> str | None:
     if row["status"] != "shape" or row["name"].endswith("]"):
         return None
-    of_a, of_b = json.loads(row["shape_a"]), json.loads(row["shape_b"])
+    of_a, of_b = shape_of(row["shape_a"]), shape_of(row["shape_b"])
     if len(of_a) != len(of_b):
         return None
     axes = [":" if a == b else f":{min(a, b)}" for a, b in zip(of_a, of_b, strict=True)]

@@ -12,6 +12,7 @@ from ckptdiff.discover.walk import no_checkpoints, one_source, sources_under
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats.checkpoint import Checkpoint, Naming, Source
 from ckptdiff.formats.files import is_remote
+from ckptdiff.formats.tensors import shape_of
 from ckptdiff.measure import digests
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.unit import REQUESTS_IN_FLIGHT
@@ -76,12 +77,13 @@ class Surveyor:
             CheckpointId(row["run"], row["step"]): row for row in snapshot.read("checkpoints").iter_rows(named=True)
         }
         self._survey = survey = Survey()
+        self._bases: dict[tuple[str, frozenset[str]], str] = {}
         for each, row in self._rows.items():
             survey.known[each] = Known(
                 each, row["stamp"], row["architecture"], row["bytes"], frozenset(row["measured"])
             )
         for architecture, name, shape in snapshot.read("architectures").iter_rows():
-            survey.architectures.setdefault(architecture, {})[name] = tuple(shape)
+            survey.architectures.setdefault(architecture, {})[name] = shape_of(shape)
 
     def survey(self, roots: Sequence[str], base: str | None, progress: Callable[[int, int], None]) -> Survey:
         found: dict[str, Found] = {}
@@ -170,6 +172,8 @@ class Surveyor:
         shapes, facts = checkpoint.shapes(), checkpoint.facts
         architecture = digests.of_shapes(shapes.items())
         self._survey.architectures.setdefault(architecture, shapes)
+        if (model := (architecture, frozenset(checkpoint.buffers))) not in self._bases:
+            self._bases[model] = digests.sketch_basis(checkpoint)
         self._survey.aliases |= {later: shapes[kept] for later, kept in checkpoint.ties.items() if kept in shapes}
         return Header(
             *(
@@ -181,7 +185,7 @@ class Surveyor:
                 architecture,
             ),
             *(found.source.nbytes, checkpoint.optimizer_step, facts.lr, facts.loss, facts.config),
-            *(checkpoint.left_out, checkpoint.ties, digests.sketch_basis(checkpoint)),
+            *(checkpoint.left_out, checkpoint.ties, self._bases[model]),
         )
 
     def _claim(self, opened: list[Opened]) -> None:

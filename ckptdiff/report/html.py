@@ -19,8 +19,8 @@ MOST_RUNS_TO_PICK = 6
 MOST_LISTED = 200
 
 FAMILIES = """select family_of(name) as family from weight_names
-inner join (select name, max(list_product(shape)) as numel from stored('architectures')
-    where len(shape) > 0 group by name) using (name)
+inner join (select name, max(list_product(shape::bigint[])) as numel from stored('architectures')
+    where shape <> '[]' group by name) using (name)
 where not is_buffer and not contains(name, '[') group by family order by sum(numel) desc, family limit ?"""
 COHORTS = """select cohort_a, cohort_b, step, name, n_a, n_b, mean_a, mean_b, effect, verdict from cohort_diffs
 where metric = 'drift' qualify step = max(step) over (partition by cohort_a, cohort_b)

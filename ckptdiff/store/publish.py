@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from ckptdiff.formats.tensors import shape_text
 from ckptdiff.records import CheckpointId, Job, Problem, Shapes, spectra_mark
 from ckptdiff.store.commit import Transaction
 from ckptdiff.store.frames import Frames, pair_frame
@@ -130,7 +131,7 @@ def _publish_headers(
     store: Transaction, headers: dict[CheckpointId, Header], architectures: Mapping[str, Shapes]
 ) -> None:
     new = {header.architecture for header in headers.values()} - set(store.read("architectures")["architecture"])
-    shapes = [(key, name, list(shape)) for key in sorted(new) for name, shape in architectures[key].items()]
+    shapes = [(key, name, shape_text(shape)) for key in sorted(new) for name, shape in architectures[key].items()]
     store.append("architectures", frame("architectures", shapes))
 
     # A run's config is that of its latest checkpoint that has one.

@@ -44,7 +44,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     | _columns(float="lr loss", texts="measured"),
     "pairs": _BETWEEN | _columns(texts="measured"),
     "missing_pairs": _BETWEEN,
-    "architectures": _columns(text="architecture name") | {"shape": pl.List(INT)},
+    "architectures": _columns(text="architecture name shape"),
     "copies": _AT | _columns(text="location stamp digest selection"),
     "configs": _AT | _columns(text="key value"),
     "problems": _columns(text="path run") | {"step": INT} | _columns(text="name cause detail scope"),

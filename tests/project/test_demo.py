@@ -8,7 +8,10 @@ from product import PROJECT, cli, rows
 
 def test_the_demo(tmp_path):
     shown = cli("demo", cwd=tmp_path, env=os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}).stdout
-    related = rows(tmp_path / "ckptdiff-demo/store", "select relation, run_a, run_b from relations where relation <> 'independent' order by all")
+    related = rows(
+        tmp_path / "ckptdiff-demo/store",
+        "select relation, run_a, run_b from relations where relation <> 'independent' order by all",
+    )
     assert related == [
         ("fork", "seed2", "seed2_resumed"),
         ("identical", "seed1", "seed1_rerun"),

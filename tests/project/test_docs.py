@@ -43,19 +43,26 @@ def test_the_commands_run(page, folder, tmp_path):
         for part in {"sh": code.splitlines(), "python": [code]}.get(language, ()):
             runner = ["bash", "-c"] if language == "sh" else [sys.executable, "-c"]
             done = subprocess.run([*runner, part], cwd=tmp_path, env=environment, capture_output=True, text=True)
-            assert (done.returncode, "Traceback" in done.stderr) == (part.startswith("ckptdiff diff"), False), (part, done.stderr)
+            assert (done.returncode, "Traceback" in done.stderr) == (part.startswith("ckptdiff diff"), False), (
+                part,
+                done.stderr,
+            )
             assert not part.startswith("ckptdiff sql") or len(done.stdout.splitlines()) > 1, part
 
 
 def test_every_query_has_an_answer(folder, store):
-    ckptdiff.scan([folder / "runs", folder / "sweep"], store, slices=["head.weight[:, 4:]", "head.weight[:, :4]"], spectra=True)
+    ckptdiff.scan(
+        [folder / "runs", folder / "sweep"], store, slices=["head.weight[:, 4:]", "head.weight[:, :4]"], spectra=True
+    )
     queries = blocks(PROJECT / "docs/queries.md", "sql")
     assert len(queries) >= 15
     assert [query for _, query in queries if not rows(store, query)] == []
 
 
 def test_the_page_of_views_is_current():
-    written = subprocess.run([sys.executable, PROJECT / "tools/write_views.py"], capture_output=True, text=True, check=True)
+    written = subprocess.run(
+        [sys.executable, PROJECT / "tools/write_views.py"], capture_output=True, text=True, check=True
+    )
     assert written.stdout == (PROJECT / "docs/views.md").read_text(), "run `make docs`"
 
 
