@@ -1,6 +1,7 @@
 """The command line: a thin skin. Each command imports what it needs when it runs, so `--help` is quick."""
 
 import gc
+import io
 import logging
 import signal
 import sys
@@ -16,6 +17,8 @@ __all__ = ["main"]
 def main() -> None:
     logging.getLogger("ckptdiff").addHandler(MessageHandler())
     logging.getLogger("ckptdiff").propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale cannot spell
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     # Imports and indexes make many objects and few cycles. Collecting less often, and not at exit, is quicker.

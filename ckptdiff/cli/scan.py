@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ckptdiff.cli import options as shared
-from ckptdiff.cli.output import say, warn, width
+from ckptdiff.cli.output import say, warn
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.report.text import counted, size, wrapped
+from ckptdiff.report.text import counted, size
 
 if TYPE_CHECKING:
     from ckptdiff.pipeline.options import ScanOptions
@@ -108,7 +108,7 @@ def conclude(result: "ScanResult", strict: bool) -> None:
             f"Measured {counted(result.n_measured, 'checkpoint')} and {counted(result.n_pairs, 'pair')} "
             f"({size(result.bytes_read)} read)."
         )
-    say(wrapped(f"{done} The store has {held}.", width()))
+    say([done, f"The store has {held}."])
     if result.problems:
         warn(f"{counted(len(result.problems), 'problem')}; `ckptdiff sql 'from problems'` lists all:")
         for problem in result.problems[:PROBLEMS_SHOWN]:

@@ -3,6 +3,7 @@
 import csv
 import logging
 import re
+import unicodedata
 from collections.abc import Callable, Collection
 
 import polars as pl
@@ -22,6 +23,7 @@ HEADINGS = {
     "run": ("run", "runs", "run name", "name", "folder"),
     "cohort": ("cohort", "group", "label", "condition"),
 }
+NO_SEED = ("", "-", "n/a", "na", "nan", "none", "null")
 Label = tuple[str, str, str]  # a run, a key (cohort or seed) and its value
 Labeller = Callable[[Collection[str]], list[Label]]
 
@@ -103,14 +105,23 @@ def _read_labels(path: Location) -> list[Label]:
 
 def _labels_in(path: Location, rows: list[list[str]], columns: dict[str, int | None], first_line: int) -> list[Label]:
     labels: dict[tuple[str, str], str] = {}
+    spellings: dict[str, str] = {}
     for line, row in enumerate(rows, first_line):
         cells = {key: row[at].strip() if at is not None and at < len(row) else "" for key, at in columns.items()}
         run = cells.pop("run")
         if run.lower() in HEADINGS["run"] and cells["cohort"].lower() in HEADINGS["cohort"]:
             continue  # the header again, where two files were joined
-        if cells["seed"] and not re.fullmatch(r"-?[0-9]+([.,]0+)?", cells["seed"]):
-            raise CkptdiffError(f"--labels {path}, line {line}: the seed {cells['seed']!r} is no plain whole number.")
+        if cells["seed"].lower() in NO_SEED:
+            cells["seed"] = ""
+        elif not re.fullmatch(r"-?[0-9]+([.,]0+)?", cells["seed"]):
+            raise CkptdiffError(
+                f"--labels {path}, line {line}: the seed {cells['seed']!r} is not written as a whole number. "
+                "Write out all its digits, or leave it empty."
+            )
         cells["seed"] = re.sub(r"[.,]0+$", "", cells["seed"])
+        # `Baseline` and `baseline.` are one cohort, under the spelling that came first.
+        plain = unicodedata.normalize("NFKC", cells["cohort"]).casefold().rstrip(".")
+        cells["cohort"] = spellings.setdefault(" ".join(plain.split()), cells["cohort"])
         for key, value in cells.items() if run else ():
             if value and labels.setdefault((run, key), value) != value:
                 raise CkptdiffError(

@@ -19,7 +19,7 @@ FINDINGS = """
 select severity, kind, run, step, name, message from findings
 order by list_position(['error', 'warning', 'note'], severity), run, kind, step, name"""
 FIRST_DIFFERENCES = """
-select run_a, run_b, count(*) as n, arg_min(name, rank) as name, arg_min(rel_l2, rank) as rel_l2
+select run_a, run_b, count(*) as n, arg_min(name, rank) as name, arg_min(share, rank) as share
 from first_differences group by all"""
 CONFIG_KEYS = """
 select run_a, run_b, list(key order by is_incidental, key) as keys from config_diffs
@@ -149,8 +149,8 @@ def _evidence(relation: Row, first: Row | None, config: Row | None) -> str:
         return ""
     parts = []
     if first:
-        share = f" ({shown(100 * first['rel_l2'], 2)}%)" if first["rel_l2"] is not None else ""
-        parts.append(f"{counted(first['n'], 'tensor')}, most {first['name']}{share}")
+        share = f" ({first['share']:.0%})" if first["share"] is not None else ""
+        parts.append(f"in {counted(first['n'], 'tensor')}, most in {first['name']}{share}")
     if config:
         parts.append(f"config: {', '.join(config['keys'][:3])}" + ", …" * (len(config["keys"]) > 3))
     return "; ".join(parts)

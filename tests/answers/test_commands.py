@@ -137,6 +137,7 @@ def test_long_work_shows_bytes_rate_and_time_left():
     "text",
     [
         "run,cohort\nrun0,a b\nrun1,c\n",
+        "run,cohort,seed\nrun0,a b,n/a\nrun1,c\nrun0,A  B.,\n",
         "\ufeffMy labels;;\r\n\r\nSeed;Run;Cohort\r\n1; run0 ;a b\r\n;;\r\n2,0;RUN1;c\r\n",
         'notes\tcohort\trun\n"x,y"\t"a b"\truns/run0/\n\tc\trun1',
     ],
