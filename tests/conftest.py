@@ -47,3 +47,11 @@ def study(tmp_path_factory):
     store = root.with_name("store")
     ckptdiff.scan(root, store, slices=["blocks.0.mlp.c_fc.weight[:, 5:]", "blocks.0.mlp.c_fc.weight[:, :5]"])
     return SimpleNamespace(root=root, store=store)
+
+
+@pytest.fixture
+def reading_in_python(monkeypatch):
+    """Otherwise the kernel reads plain files itself, out of a test's sight."""
+    from ckptdiff.formats.files import Reader
+
+    monkeypatch.setattr(Reader, "descriptors", lambda *_: None)

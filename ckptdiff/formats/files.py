@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -126,6 +126,15 @@ class Reader:
             os.close(self._descriptors.popitem()[1])
         self._descriptors[file.path] = opened = os.open(file.path, os.O_RDONLY)
         return opened
+
+    def descriptors(self, files: Sequence[File]) -> list[int] | None:
+        """All open at once, or None if they are too many or one is remote."""
+        paths = {file.path for file in files}
+        if len(paths) > self._open_files or any(map(is_remote, paths)):
+            return None
+        if len(paths | self._descriptors.keys()) > self._open_files:
+            self.close()
+        return list(map(self.descriptor, files))
 
     def read_into(self, file: File, offset: int, out: memoryview) -> None:
         """Fill `out`, which is bytes, from `offset` on."""

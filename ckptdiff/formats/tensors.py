@@ -18,6 +18,7 @@ from ckptdiff.formats.dtypes import FLOAT32, Dtype
 from ckptdiff.formats.files import File, Reader
 
 Shape = tuple[int, ...]
+Place = tuple[File, int]  # and an offset in it
 
 # A strided read may take in this much beyond what it needs, rather than split into smaller reads.
 SLACK_BYTES = 1 << 16
@@ -26,6 +27,9 @@ SPAN_BYTES = 1 << 24
 
 class Storage(Protocol):
     def read_into(self, reader: Reader, offset: int, out: memoryview) -> None: ...
+
+    def place(self, reader: Reader) -> Place | None:
+        """Where its first byte is, unless it is compressed."""
 
 
 @dataclass(slots=True, eq=False)
@@ -37,6 +41,9 @@ class Extent:
 
     def read_into(self, reader: Reader, offset: int, out: memoryview) -> None:
         reader.read_into(self.file, self.start + offset, out)
+
+    def place(self, reader: Reader) -> Place:
+        return self.file, self.start
 
 
 @dataclass(slots=True, eq=False)
@@ -67,6 +74,10 @@ class Tensor:
     def fill(self, reader: Reader, first: int, out: memoryview) -> None:
         raise NotImplementedError
 
+    def place(self, reader: Reader, first: int, count: int) -> Place | None:
+        """Where these elements start, if they lie in one file just as `fill` would give them."""
+        return None
+
     def raw(self, reader: Reader, first: int, count: int) -> NDArray[np.uint8]:
         out = np.empty(count * self.dtype.itemsize, np.uint8)
         self.fill(reader, first, out.data)
@@ -86,6 +97,10 @@ class Stored(Tensor):
 
     def fill(self, reader: Reader, first: int, out: memoryview) -> None:
         self.storage.read_into(reader, self.offset + first * self.dtype.itemsize, out)
+
+    def place(self, reader: Reader, first: int, count: int) -> Place | None:
+        start = self.storage.place(reader)
+        return start and (start[0], start[1] + self.offset + first * self.dtype.itemsize)
 
 
 @dataclass(slots=True, eq=False)
@@ -110,6 +125,9 @@ class View(Tensor):
         for corner, box in _boxes(self, first, out):
             _gather(reader, self.source, self.offset + _dot(corner, self.strides), self.strides, box)
 
+    def place(self, reader: Reader, first: int, count: int) -> Place | None:
+        return self.source.place(reader, self.offset + first, count) if is_row_major(self.shape, self.strides) else None
+
 
 @dataclass(slots=True, eq=False)
 class Stacked(Tensor):
@@ -131,6 +149,12 @@ class Stacked(Tensor):
             size = min(len(out), (self.ends[index] - first) * self.dtype.itemsize)
             self.parts[index].fill(reader, first - (self.ends[index - 1] if index else 0), out[:size])
             first, out, index = self.ends[index], out[size:], index + 1
+
+    def place(self, reader: Reader, first: int, count: int) -> Place | None:
+        index = bisect_right(self.ends, first)
+        if not count or first + count > self.ends[index]:
+            return None
+        return self.parts[index].place(reader, first - (self.ends[index - 1] if index else 0), count)
 
 
 @dataclass(slots=True, eq=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,11 @@ F32, F64, BF16, F16, BYTE = range(5)
 OFFSET, ENCODING, SKETCH_ROW, SKETCH_KEY = range(4)
 LENGTH, SPAN_END, PAIR_END, ADAM_END = range(4)
 
+# Columns of the `sources` of `Backend.read_and_measure`. HASHED is 0 or 1.
+DESCRIPTOR, POSITION, ITEMSIZE, HASHED = range(4)
+
 ALIGNMENT = 64
+DIGEST_BLOCK = 1 << 15  # elements. Part of the store's format: see `measure/digests.py`
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,3 +64,13 @@ class Backend(Protocol):
     def begin(self, batch: Batch) -> Accumulator: ...
 
     def collect(self, handles: Sequence[Any]) -> list[Totals]: ...
+
+
+@runtime_checkable
+class ReadingBackend(Protocol):
+    """A back end that can fill its own buffer, where each span is a plain range of an open file."""
+
+    def read_and_measure(
+        self, batch: Batch, sources: NDArray[np.int64], stop: NDArray[np.int64]
+    ) -> tuple[Any, list[int]] | None:
+        """A handle, and each span's sum of block hashes. None if a read fell short, or `stop[0]` was set."""

@@ -9,10 +9,10 @@ from ckptdiff.formats.checkpoint import Checkpoint
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.index import as_problem
 from ckptdiff.formats.tensors import Shape, Tensor, shape_text
+from ckptdiff.kernels.batch import DIGEST_BLOCK as BLOCK
 from ckptdiff.names import EMBEDDING, common_prefix
 from ckptdiff.selectors import Selector
 
-BLOCK = 1 << 16  # elements
 MASK = (1 << 64) - 1
 
 
@@ -31,7 +31,7 @@ def of_kind(dtype: str, shape: Shape) -> int:
 
 
 def of_tensor(reader: Reader, tensor: Tensor) -> int:
-    total, step = of_kind(tensor.dtype.name, tensor.shape), 16 * BLOCK
+    total, step = of_kind(tensor.dtype.name, tensor.shape), 32 * BLOCK
     for first in range(0, tensor.numel, step):
         raw = tensor.raw(reader, first, min(step, tensor.numel - first))
         total += of_blocks(raw.data, first, tensor.dtype.itemsize)

@@ -5,7 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from ckptdiff.errors import CheckpointError
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.index import problem_from
-from ckptdiff.kernels.batch import Backend
+from ckptdiff.kernels.batch import DIGEST_BLOCK, Backend, ReadingBackend
 from ckptdiff.kernels.totals import Totals
 from ckptdiff.measure import digests
 from ckptdiff.measure.align import Group
@@ -41,7 +42,8 @@ class Streamer:
         self._backend, self._threads, self._hashed, self._failures = backend, threads, hashed, failures
         self._readers: list[Reader] = []
         self._thread = threading.local()
-        self._stopping = False
+        self._stop = np.zeros(1, np.int64)  # an array, so that compiled code sees it too
+        self._reading = backend if isinstance(backend, ReadingBackend) else None
 
     def run(self, groups: Sequence[Group], remote: bool, progress: Progress) -> tuple[Totals, list[int]]:
         """The totals, with a sketch for each member, and the sum of each cell's block hashes."""
@@ -58,7 +60,7 @@ class Streamer:
                     totals.merge(part, cells, links, adams, np.array(done.sketched, np.int64))
                     hashes[cells] = map(int.__add__, hashes[cells], done.hashes)
         finally:
-            self._stopping = True
+            self._stop[0] = 1
             pool.shutdown(cancel_futures=True)
             for reader in self._readers:
                 reader.close()
@@ -85,13 +87,35 @@ class Streamer:
         return reader
 
     def _run_task(self, task: Task) -> _Done:
+        # Whatever goes wrong in the quick way goes wrong again in the general one, which knows whom to blame.
+        with suppress(Exception):
+            if self._reading and (done := self._run_in_place(task, self._reading)):
+                return done
+        return self._run_through_python(task)
+
+    def _run_in_place(self, task: Task, backend: ReadingBackend) -> _Done | None:
+        """If every span is a plain range of a local file, the back end reads them itself."""
+        batch, spans, sketched = lay_out(replace(task, chunk=DIGEST_BLOCK))
+        reader, files, rows, nbytes = self._reader(), [], [], 0
+        for cell, _, length, widened in spans:
+            if widened or cell.member in self._failures or not (place := cell.tensor.place(reader, task.start, length)):
+                return None
+            files.append(place[0])
+            rows.append((place[1], cell.tensor.dtype.itemsize, self._hashed[cell.member]))
+            nbytes += length * cell.tensor.dtype.itemsize
+        if (descriptors := reader.descriptors(files)) is None:
+            return None
+        found = backend.read_and_measure(batch, np.column_stack([descriptors, rows]), self._stop)
+        return found and _Done(task, *found, sketched, nbytes)
+
+    def _run_through_python(self, task: Task) -> _Done:
         batch, spans, sketched = lay_out(task)
         reader, accumulator = self._reader(), self._backend.begin(batch)
         hashes, before = [0] * len(spans), reader.bytes_read
         for done in range(0, max(span.length for span in spans), task.chunk):
             buffer = accumulator.buffer().data
             for index, span in enumerate(spans):
-                if self._stopping:
+                if self._stop[0]:
                     raise InterruptedError
                 if (count := min(task.chunk, span.length - done)) > 0 and span.cell.member not in self._failures:
                     try:

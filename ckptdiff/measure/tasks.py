@@ -10,10 +10,10 @@ import numpy as np
 from ckptdiff.formats.dtypes import BYTE_VALUES, Dtype
 from ckptdiff.kernels.batch import ALIGNMENT, BF16, BYTE, F16, F32, F64, Batch
 from ckptdiff.measure.align import Cell, Group
-from ckptdiff.measure.digests import BLOCK
 
 # Fixed, so that a tensor's sums are added in the same order whatever it is measured with.
 TASK_ELEMENTS = 1 << 22
+BLOCK = 1 << 16  # the most elements of a tensor that is packed with others, and the least of a chunk
 BUFFER_BYTES = 1 << 26
 SCATTERED_CHUNK_BYTES = 1 << 23  # also for remote files, where each read is a request
 # Chunks that lie a power of two apart compete for the same cache sets.

@@ -13,7 +13,6 @@ from ckptdiff.formats.checkpoint import Checkpoint, Naming, Source
 from ckptdiff.formats.containers.safetensors import DTYPE_NAMES
 from ckptdiff.formats.index import as_problem
 from ckptdiff.formats.layouts import plain
-from ckptdiff.measure import digests
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.records import BASE_PREFIX, CheckpointId, Known
 
@@ -89,7 +88,7 @@ class References:
 def _write_weights(checkpoint: Checkpoint, path: Path) -> None:
     """The safetensors library wants every tensor in memory, so this streams the format itself."""
     weights = dict(sorted(checkpoint.weights.items(), key=lambda item: -item[1].dtype.itemsize))
-    header, end, step = {}, 0, 16 * digests.BLOCK
+    header, end, step = {}, 0, 1 << 20
     for name, tensor in weights.items():
         offsets = [end, end := end + tensor.numel * tensor.dtype.itemsize]
         header[name] = {"dtype": CODES[tensor.dtype.name], "shape": tensor.shape, "data_offsets": offsets}

@@ -120,11 +120,12 @@ def test_a_full_disk_or_a_read_only_store_leaves_the_old_store(options, root, st
 @pytest.mark.parametrize("fault", ["overwritten", "renamed over", "truncated", "deleted"])
 def test_a_checkpoint_that_changes_during_the_scan_leaves_no_mixed_rows(fault, root, store, monkeypatch):
     grid(root)
-    victim, read_into, pending = root / "run1/step2.pt", Reader.read_into, [fault]
+    victim, descriptors, pending = root / "run1/step2.pt", Reader.descriptors, [fault]
 
-    def meddling(self, file, offset, out):
-        read_into(self, file, offset, out)
-        if file.path == str(victim) and len(out) == 960 and pending and pending.pop():
+    def meddling(self, files):
+        """After the headers were read and the files opened, and before their tensors are read."""
+        opened = descriptors(self, files)
+        if pending and pending.pop():
             time.sleep(0.02)  # past the resolution of the file system's clock
             match fault:
                 case "overwritten":
@@ -135,8 +136,9 @@ def test_a_checkpoint_that_changes_during_the_scan_leaves_no_mixed_rows(fault, r
                     os.truncate(victim, 100)
                 case "deleted":
                     victim.unlink()
+        return opened
 
-    monkeypatch.setattr(Reader, "read_into", meddling)
+    monkeypatch.setattr(Reader, "descriptors", meddling)
     assert ckptdiff.scan(root, store).n_measured == 5
     assert rows(store, "select run, step, cause from problems") == [("run1", 2, "changed")]
     assert value(store, "select count(*) from diffs where ('run1', 2) in ((run_a, step_a), (run_b, step_b))") == 0

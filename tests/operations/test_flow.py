@@ -18,6 +18,7 @@ import ckptdiff
 FAILING = """
 import errno, os, sys
 from ckptdiff import cli
+from ckptdiff.formats.files import Reader
 from ckptdiff.pipeline import workers
 
 left, preadv, measure = [int(sys.argv.pop(1))], os.preadv, workers.measure_unit
@@ -31,7 +32,7 @@ def flaky(descriptor, buffers, offset):
 def crashing(unit, *rest):
     return 1 / 0 if left[0] < 0 and unit.job.members[0].id.run == "other" else measure(unit, *rest)
 
-os.preadv, workers.measure_unit = flaky, crashing
+os.preadv, workers.measure_unit, Reader.descriptors = flaky, crashing, lambda *_: None
 cli.main()
 """
 

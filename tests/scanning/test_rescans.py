@@ -11,6 +11,7 @@ from training import flat, grid, save, train, weights
 import ckptdiff
 from ckptdiff import CkptdiffError
 from ckptdiff.formats.files import Reader
+from ckptdiff.measure.stream import Streamer
 from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.scanning import run_scan
 
@@ -19,7 +20,7 @@ BYTES = 4 * (300 * 400 + 50 * 40)
 
 
 @pytest.fixture
-def reads(monkeypatch):
+def reads(monkeypatch, reading_in_python):
     """The bytes that are read from each checkpoint."""
     counts, read_into = {}, Reader.read_into
 
@@ -81,6 +82,17 @@ def test_the_size_of_units_and_the_number_of_threads_change_nothing(study, store
     run_scan(ScanOptions([study.root], store, slices=slices, unit_mb=20, threads=3))
     assert_same_tables(store, study.store)
     assert list((store / "pending").iterdir()) == []
+
+
+def test_the_kernel_reading_for_itself_gives_the_same_tables(root, store, monkeypatch):
+    for run, dtype in enumerate((torch.float32, torch.bfloat16, torch.float8_e5m2)):
+        state = weights(run, long=(4_300_001,), short=(70, 999), empty=(0,))
+        save(root / f"run{run}/step1.pt", {name: tensor.to(dtype) for name, tensor in state.items()})
+    with monkeypatch.context() as patch:
+        patch.setattr(Streamer, "_run_through_python", None)
+        assert ckptdiff.scan(root, store, device="cpu").bytes_read == (4_300_001 + 70 * 999) * (4 + 2 + 1)
+    monkeypatch.setattr(Reader, "descriptors", lambda *_: None)
+    assert_equals_a_clean_scan(store, root)
 
 
 def test_many_scans_leave_few_files(root, store):

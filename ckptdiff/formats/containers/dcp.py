@@ -10,9 +10,9 @@ from ckptdiff.formats.containers import pickles, torch_zip
 from ckptdiff.formats.containers.torch_objects import BUILDERS, checked_shape
 from ckptdiff.formats.dtypes import DTYPES
 from ckptdiff.formats.files import File, Reader
-from ckptdiff.formats.tensors import Shape, Tensor, Unreadable, joined
+from ckptdiff.formats.tensors import Place, Shape, Tensor, Unreadable, joined
 
-Place = tuple[File, int, int]  # a file, an offset and a length
+Range = tuple[File, int, int]  # a file, an offset and a length
 Path = tuple[str | int, ...]
 
 
@@ -20,19 +20,25 @@ Path = tuple[str | int, ...]
 class Chunk(Tensor):
     """One chunk, whose own zip is opened when it is first read."""
 
-    place: Place
+    range: Range
     opened: Tensor | None = None
 
     def fill(self, reader: Reader, first: int, out: memoryview) -> None:
+        self._open(reader).fill(reader, first, out)
+
+    def place(self, reader: Reader, first: int, count: int) -> Place | None:
+        return self._open(reader).place(reader, first, count)
+
+    def _open(self, reader: Reader) -> Tensor:
         if self.opened is None:
-            found = torch_zip.load(reader, *self.place)
+            found = torch_zip.load(reader, *self.range)
             if not isinstance(found, Tensor) or (found.dtype, found.shape) != (self.dtype, self.shape):
                 raise CheckpointError(
                     "corrupt",
-                    f"{self.place[0].name} does not hold what .metadata says. Copy the folder again.",
+                    f"{self.range[0].name} does not hold what .metadata says. Copy the folder again.",
                 )
             self.opened = found
-        self.opened.fill(reader, first, out)
+        return self.opened
 
 
 def load(
@@ -41,7 +47,7 @@ def load(
     """The saved tree. Each value that is no tensor costs a read, so only the `wanted` ones are in it."""
     items: dict[str, Any] = {}
     paths: dict[str, Path] = {}
-    places: dict[str, dict[Shape, Place]] = {}
+    places: dict[str, dict[Shape, Range]] = {}
     sizes: dict[str, dict[Shape, Shape]] = {}
     tree: dict[Any, Any] = {}
     try:
@@ -71,7 +77,7 @@ def load(
     return tree
 
 
-def _place(info: dict[str, Any], shards: Mapping[str, File]) -> Place:
+def _place(info: dict[str, Any], shards: Mapping[str, File]) -> Range:
     name, (offset, length) = (
         str.__str__(info["relative_path"]),
         checked_shape([info["offset"], info["length"]]),
@@ -89,7 +95,7 @@ def _place(info: dict[str, Any], shards: Mapping[str, File]) -> Place:
 
 
 def _tensor(
-    key: str, fields: dict[str, Any], sizes: dict[Shape, Shape], places: dict[Shape, Place]
+    key: str, fields: dict[str, Any], sizes: dict[Shape, Shape], places: dict[Shape, Range]
 ) -> Tensor | Unreadable:
     properties = fields["properties"]
     name = (properties.state[0] if isinstance(properties.state, tuple) else properties.fields["dtype"]).name

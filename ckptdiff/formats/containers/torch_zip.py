@@ -12,6 +12,7 @@ from ckptdiff.formats import limits
 from ckptdiff.formats.containers import pickles
 from ckptdiff.formats.containers.torch_objects import BUILDERS, STORAGE_DTYPES, TypedStorage
 from ckptdiff.formats.files import File, Reader
+from ckptdiff.formats.tensors import Place
 
 LOCAL_HEADER = struct.Struct("<4s22xHH")
 ZIP_ERRORS = (
@@ -74,12 +75,15 @@ class Member:
     start: int = -1
 
     def read_into(self, reader: Reader, offset: int, out: memoryview) -> None:
+        reader.read_into(self.file, self.place(reader)[1] + offset, out)
+
+    def place(self, reader: Reader) -> Place:
         if self.start < 0:
             magic, name, extra = LOCAL_HEADER.unpack(reader.read(self.file, self.header, LOCAL_HEADER.size))
             if magic != b"PK\x03\x04":
                 raise _damaged(self.file)
             self.start = self.header + LOCAL_HEADER.size + name + extra
-        reader.read_into(self.file, self.start + offset, out)
+        return self.file, self.start
 
 
 @dataclass(slots=True, eq=False)
@@ -88,6 +92,9 @@ class Deflated:
 
     archive: Archive
     name: str
+
+    def place(self, reader: Reader) -> None:
+        return None
 
     def read_into(self, reader: Reader, offset: int, out: memoryview) -> None:
         if self.archive not in reader.kept:

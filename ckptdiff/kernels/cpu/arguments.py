@@ -1,4 +1,7 @@
-"""The slots of the one int64 array that the compiled kernel takes: addresses, then counts."""
+"""The slots of the one int64 array that the compiled kernel takes.
+
+From SOURCES on they are 0, unless the kernel is to read the files itself.
+"""
 
 (
     DATA,
@@ -21,7 +24,13 @@
     START,
     CHUNK,
     DONE,
-) = range(20)
+    SOURCES,
+    HASHES,
+    STOP,
+    PREAD,
+    XXH3,
+    COMPLETE,
+) = range(26)
 
 # LANES is scratch: 128 float32 for each of this many pairs, then 128 float64.
 PAIRS_AT_ONCE = 16

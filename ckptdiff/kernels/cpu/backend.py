@@ -1,5 +1,6 @@
 """Hands batches to the compiled kernel, from buffers that each thread reuses."""
 
+import ctypes
 import math
 import threading
 from collections.abc import Sequence
@@ -7,18 +8,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from ckptdiff.kernels import sketch
 from ckptdiff.kernels.batch import ALIGNMENT, SPAN_END, Batch
 from ckptdiff.kernels.cpu import build
-from ckptdiff.kernels.cpu.arguments import DONE, LANES_BYTES
+from ckptdiff.kernels.cpu.arguments import COMPLETE, DONE, LANES_BYTES, SOURCES
 from ckptdiff.kernels.totals import Totals
 
 
 def aligned(nbytes: int) -> NDArray[np.uint8]:
     memory = np.zeros(nbytes + ALIGNMENT, np.uint8)
     return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
+
+
+def address_of(library: str | None, *names: str) -> int | None:
+    """That of the first of these C functions that the library exports."""
+    exported = ctypes.CDLL(library)
+    return next((ctypes.cast(exported[name], ctypes.c_void_p).value for name in names if hasattr(exported, name)), None)
 
 
 class CpuAccumulator:
@@ -42,7 +50,7 @@ class CpuAccumulator:
             ),
             *(self._totals.spans, self._totals.pairs, self._totals.adams, self._totals.sketches),
         )
-        counts = (len(batch.groups), batch.start, batch.chunk, 0)
+        counts = (len(batch.groups), batch.start, batch.chunk, *[0] * (COMPLETE + 1 - DONE))
         self._arguments = np.array([*(array.ctypes.data for array in self._arrays), *counts], np.int64)
         self._address = self._arguments.ctypes.data
 
@@ -52,6 +60,12 @@ class CpuAccumulator:
     def add(self, done: int) -> None:
         self._arguments[DONE] = done
         self._kernel(self._address)
+
+    def read_all(self, sources: NDArray[np.int64], stop: NDArray[np.int64], pread: int, xxh3: int) -> list[int] | None:
+        hashes = np.zeros(len(sources), np.uint64)
+        self._arguments[SOURCES:COMPLETE] = sources.ctypes.data, hashes.ctypes.data, stop.ctypes.data, pread, xxh3
+        self._kernel(self._address)
+        return hashes.tolist() if self._arguments[COMPLETE] else None
 
     def finish(self) -> Totals:
         return self._totals
@@ -66,6 +80,9 @@ class CpuBackend:
     def __init__(self, level: str | None = None) -> None:
         self._kernel = build.load(level)
         self._thread = threading.local()
+        self._pread = address_of(None, "pread64", "pread")
+        # xxhash's wheels export these without promising to. Without them, every batch is read from Python.
+        self._xxh3 = address_of(xxhash._xxhash.__file__, "XXH3_64bits_withSeed_dispatch", "XXH3_64bits_withSeed")  # type: ignore[attr-defined]
 
     def begin(self, batch: Batch) -> CpuAccumulator:
         widest = int(np.diff(batch.groups[:, SPAN_END], prepend=0).max(initial=0))
@@ -73,6 +90,13 @@ class CpuBackend:
         if len(getattr(self._thread, "memory", ())) <= needed:
             self._thread.memory = aligned(needed + ALIGNMENT)
         return CpuAccumulator(self._kernel, batch, self._thread.memory, widest)
+
+    def read_and_measure(
+        self, batch: Batch, sources: NDArray[np.int64], stop: NDArray[np.int64]
+    ) -> tuple[Totals, list[int]] | None:
+        accumulator = self.begin(batch)
+        hashes = accumulator.read_all(sources, stop, self._pread, self._xxh3) if self._pread and self._xxh3 else None
+        return None if hashes is None else (accumulator.finish(), hashes)
 
     def collect(self, handles: Sequence[Totals]) -> list[Totals]:
         return list(handles)

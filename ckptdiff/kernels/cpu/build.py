@@ -21,7 +21,7 @@ import xxhash
 
 log = logging.getLogger(__name__)
 
-ENTRY = "ckptdiff_add_chunk"
+ENTRY = "ckptdiff_entry"
 X86_LEVELS = {
     "x86-64-v4": ("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
     "x86-64-v3": ("avx2", "fma", "bmi2", "f16c"),
@@ -61,10 +61,10 @@ def kernel_ir() -> tuple[str, str]:
     """The kernel as LLVM source, and the name of its entry point."""
     import numba
 
-    from ckptdiff.kernels.cpu.kernel import add_chunk
+    from ckptdiff.kernels.cpu.entry import entry
 
     signature = numba.void(numba.types.CPointer(numba.int64))
-    function = numba.cfunc(signature, error_model="numpy", _nrt=False)(add_chunk)
+    function = numba.cfunc(signature, error_model="numpy", _nrt=False)(entry)
     return function.inspect_llvm(), function.native_name
 
 

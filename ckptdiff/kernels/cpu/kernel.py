@@ -351,8 +351,9 @@ def add_block(args: Any, dtype: Any, fast: bool, group: Any, firsts: Any, first:
             add_adam(single_zero(), at(m, dtype), at(v, dtype), body, n, eps, out, no)
 
 
+@compiled
 def add_chunk(args: Any) -> None:
-    """The entry point: add the chunk in the buffer to the totals of every group."""
+    """Add the chunk in the buffer to the totals of every group."""
     firsts = (0, 0, 0)
     for g in range(args[arg.N_GROUPS]):
         group = at(args[arg.GROUPS] + 32 * g, int64)

@@ -207,3 +207,14 @@ def at(_: Any, address: Any, dtype: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(pointer))
 
     return pointer(types.int64, dtype), emit
+
+
+@intrinsic
+def call(_: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Call the C function at an address, which takes up to four integers or pointers."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        function = ir.FunctionType(ir.IntType(64), [ir.IntType(64)] * 4)
+        return builder.call(builder.inttoptr(args[0], function.as_pointer()), args[1:])
+
+    return types.int64(*[types.int64] * 5), emit

@@ -1208,14 +1208,16 @@ create view first_differences as
 -- One row per pair of runs that part, and weight that differs at their first divergent step.
 --   run_a, run_b, step: the runs, and that step
 --   name: the weight
---   rank: 1 for the weight that differs most, by rel_l2
+--   rank: 1 for the weight that differs most, by l2
+--   share: its part of the squared distance
 --   l2, rel_l2, n_changed, numel: as in `diffs`
 select
     run_a,
     run_b,
     step_a as step,
     name,
-    row_number() over (partition by run_a, run_b order by rel_l2 desc nulls last, l2 desc, name) as rank,
+    row_number() over (partition by run_a, run_b order by l2 desc, name) as rank,
+    l2 * l2 / nullif(sum(l2 * l2) over (partition by run_a, run_b), 0) as share,
     l2,
     rel_l2,
     n_changed,
