@@ -50,6 +50,7 @@ class Known:
     measured: frozenset[str] = frozenset()  # the selectors whose rows the store has
     source: Source | None = None  # None once its files are gone
     naming: Naming = field(default_factory=Naming)
+    is_borrowed: bool = False  # the source is a kept reference, or lies under another root: good for pairs only
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,7 @@ EXTRAS = {
 }
 CLIENTS = ("boto", "aioboto", "aiohttp", "gcsfs", "google", "huggingface_hub", "httpx", "httpcore", "urllib3")
 REMOTE_TRIES = 4
+REQUESTS_IN_FLIGHT = 8
 READ_ERROR = "read_error"  # the one cause that is worth retrying at once
 
 

@@ -121,7 +121,11 @@ def _prefix(path: tuple[str, ...], role: str) -> str:
 def contents_of(reader: Reader, saved: Any, layout: str) -> Contents:
     search = _Search()
     search.visit(saved, ())
-    contents = Contents(layout, optimizers=search.optimizers, facts=facts_of(reader, saved))
+    contents = Contents(
+        layout,
+        optimizers=search.optimizers,
+        facts=facts_of(reader, saved.metadata if isinstance(saved, SortedTensors) else saved),
+    )
     by_role: dict[str, list[_Part]] = {}
     for part in search.parts:
         by_role.setdefault(_role(part.path), []).append(part)

@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 
 from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint
 from ckptdiff.formats.files import Reader
+from ckptdiff.formats.tensors import shape_text
 from ckptdiff.measure.align import Cell
+from ckptdiff.measure.open_unit import OpenUnit
+from ckptdiff.measure.rows import columns_of
+from ckptdiff.records import Columns
 
-ROLE = "lora_delta"
 FACTOR = re.compile(r"(.+)\.lora_(A\.weight|embedding_A)")
 Matrix = NDArray[np.float64]
 
@@ -48,6 +51,39 @@ class Product:
         if not np.isfinite(stacked).all():
             return math.nan
         return float(np.sum((np.linalg.qr(stacked, mode="r") @ np.vstack(right)) ** 2))
+
+
+def lora_tables(run: OpenUnit, cells: list[Cell]) -> dict[str, Columns]:
+    places = {member.id: index for index, member in enumerate(run.members)}
+    norms: list[tuple[object, ...]] = []
+    distances: list[tuple[object, ...]] = []
+    for layer, factors in adapted_layers(cells, run.checkpoints):
+        products = {}
+        for factor in factors:
+            with run.blaming(factor.member), np.errstate(all="ignore"):
+                if product := product_of(run.reader, run.checkpoints[factor.member], layer, factor):
+                    products[factor.member] = product, len(norms)
+                    norms.append(
+                        (
+                            factor.member,
+                            layer,
+                            shape_text(product.shape),
+                            math.prod(product.shape),
+                            product.dot(product),
+                        )
+                    )
+        for index, pair in enumerate(run.unit.job.pairs):
+            if places[pair.a] in products and places[pair.b] in products:
+                (a, row_a), (b, row_b) = products[places[pair.a]], products[places[pair.b]]
+                if a.shape == b.shape:
+                    with np.errstate(all="ignore"):
+                        distances.append((row_a, row_b, index, a.squared_distance(b), a.dot(b)))
+    if not norms:
+        return {}
+    return {
+        "lora_cells": columns_of(("member", "name", "shape", "numel", "sq"), norms),
+        "lora_links": columns_of(("a", "b", "pair", "sq", "dot"), distances),
+    }
 
 
 def adapted_layers(cells: list[Cell], checkpoints: Mapping[int, Checkpoint]) -> Iterator[tuple[str, list[Cell]]]:

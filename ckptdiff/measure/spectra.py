@@ -14,6 +14,10 @@ import torch
 
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.tensors import Tensor, View
+from ckptdiff.measure.open_unit import OpenUnit
+from ckptdiff.measure.rows import columns_of
+from ckptdiff.records import Columns
+from ckptdiff.selectors import Selector
 
 KEPT = 64
 SUBSPACE = 256
@@ -27,6 +31,38 @@ class Spectrum:
     singular_values: list[float]
     sq: float  # the squared Frobenius norm, exactly
     is_exact: bool
+
+
+def spectra_tables(run: OpenUnit, device: str) -> dict[str, Columns]:
+    selectors = [Selector.parse(text) for text in run.unit.job.selectors]
+    places = {member.id: index for index, member in enumerate(run.members)}
+    references = {places[pair.b]: places[pair.a] for pair in run.unit.job.pairs}
+    found = []
+    for index, checkpoint in run.checkpoints.items():
+        member, earlier = run.members[index], {}
+        if (reference := references.get(index)) in run.checkpoints:
+            spelt = run.members[reference].lined_up
+            earlier = {spelt.get(name, name): t for name, t in run.checkpoints[reference].weights.items()}
+        for name, tensor in checkpoint.weights.items() if member.own else ():
+            key = member.lined_up.get(name, name)
+            wanted = run.unit.holds(key) and any(selector.matches(name) for selector in selectors)
+            if wanted and is_matrix(tensor) and name not in checkpoint.buffers:
+                changes = key in earlier and earlier[key].shape == tensor.shape
+                for target, minus in [("weight", None), *([("change", earlier[key])] if changes else [])]:
+                    with run.blaming(index):
+                        spectrum = spectrum_of(run.reader, tensor, minus, device)
+                        found.append(
+                            (
+                                index,
+                                name,
+                                target,
+                                spectrum.singular_values,
+                                spectrum.sq,
+                                spectrum.is_exact,
+                            )
+                        )
+                run.progress(tensor.numel * tensor.dtype.itemsize)
+    return {"spectra": columns_of(("member", "name", "target", "singular_values", "sq", "is_exact"), found)}
 
 
 def is_matrix(tensor: Tensor) -> bool:

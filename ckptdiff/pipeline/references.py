@@ -37,7 +37,9 @@ class References:
         """Let the kept weights be the source of each checkpoint whose own files are gone."""
         for each, entry in known.items():
             if entry.source is None and (file := files.stat(str(self._path(entry)))):
-                known[each] = replace(entry, source=Source(plain.NAME, file.path, (file,)), naming=Naming())
+                known[each] = replace(
+                    entry, source=Source(plain.NAME, file.path, (file,)), naming=Naming(), is_borrowed=True
+                )
 
     def refresh(
         self,

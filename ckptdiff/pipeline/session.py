@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -11,23 +11,21 @@ from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.files import absolute
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.names import nearest
+from ckptdiff.pipeline.bookkeeping import Books
 from ckptdiff.pipeline.collect import Collector
 from ckptdiff.pipeline.copies import check_copies
 from ckptdiff.pipeline.labels import apply_labels, labeller
 from ckptdiff.pipeline.options import ScanOptions, naming_of
 from ckptdiff.pipeline.references import References
 from ckptdiff.pipeline.survey import Surveyor
-from ckptdiff.plan.planner import Wishes, plan
+from ckptdiff.plan.planner import Plan, Wishes, plan
 from ckptdiff.records import BASE_PREFIX, CheckpointId, Pair, Problem
 from ckptdiff.selectors import Selector
 from ckptdiff.store.commit import Snapshot, Transaction, check_is_a_store_or_empty, commit
 from ckptdiff.store.manifest import store_volume
-from ckptdiff.store.publish import OF_CHECKPOINT
 from ckptdiff.store.schema import CHECKPOINT, PAIR, frame
 
 log = logging.getLogger(__name__)
-
-OF_PLAN = "plan"  # the scope of a problem between checkpoints. That of an unreadable one is its root.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,18 +46,20 @@ class ScanSession:
     def __init__(self, options: ScanOptions, on_open: Callable[[int, int], None] = lambda *_: None) -> None:
         self._options, self._volume = options, store_volume(options.store)
         self._roots = list(dict.fromkeys(map(absolute, options.roots)))
-        self._naming, self._selectors = naming_of(options.rename, options.param_names), options.selectors()
+        self._naming = naming_of(options.rename, options.param_names)
         label = labeller(options.cohort, options.labels)
         kept = options.keep_reference
         self._references = References(absolute(kept), self._roots) if kept is not None else None
         check_is_a_store_or_empty(self._volume)
         self.cache, snapshot = IndexCache(), Snapshot.of(self._volume)
 
+        # A slice that was declared frozen is measured in every later scan, or it could move unseen.
+        declared = () if options.frozen or options.only else snapshot.read("frozen")["selector"].unique()
+        self._selectors = replace(options, frozen=[*options.frozen, *declared]).selectors()
         base = absolute(options.base) if options.base is not None else None
-        self._survey = survey = Surveyor(snapshot, self._naming, self._selectors, self.cache).survey(
-            self._roots, base, on_open
-        )
-        self._runs = sorted({each.run for each in survey.whereabouts if not each.run.startswith(BASE_PREFIX)})
+        surveyor = Surveyor(snapshot, self._naming, self._selectors, self.cache)
+        self._survey = survey = surveyor.survey(self._roots, base, on_open)
+        self._runs = sorted(survey.runs)
         self._check_something_is_readable()
         self._frozen = self._resolve_selectors()
         every_run = sorted({each.run for each in survey.known if not each.run.startswith(BASE_PREFIX)})
@@ -71,14 +71,19 @@ class ScanSession:
             )
         if self._references:
             self._references.stand_in(survey.known)
-        self._plan = plan(survey.known, self._done_pairs(snapshot), survey.architectures, self._wishes(snapshot))
+        self._plan = self._planned(snapshot)
+        if surveyor.reach({side for pair in self._plan.lost for side in (pair.a, pair.b)}):
+            self._plan = self._planned(snapshot)
         for notice in self._notices():
             log.warning(notice)
         self.collector = Collector(self._volume, survey, self._plan.jobs)
 
+    def _planned(self, snapshot: Snapshot) -> Plan:
+        return plan(self._survey.known, self._done_pairs(snapshot), self._survey.architectures, self._wishes(snapshot))
+
     def _check_something_is_readable(self) -> None:
         if not self._survey.known and self._survey.problems:
-            commit(self._volume, lambda store: self._replace_problems(store, self._survey.problems, []))
+            commit(self._volume, lambda store: self._books(store).record_problems(self._survey.problems, []))
             first = self._survey.problems[0]
             raise CkptdiffError(
                 f"none of the {len(self._survey.problems)} checkpoints can be read. The first, "
@@ -107,7 +112,7 @@ class ScanSession:
             (run, str(selector), name + selector.suffix, name)
             for selector in map(Selector.parse, options.frozen)
             for run in self._runs
-            for name, shape in latest[run].items()
+            for name, shape in latest.get(run, {}).items()
             if any(map(selector.matches, [name, *(later for later in ties if ties[later] == name)]))
             and selector.ranges(shape) is not None
         ]
@@ -134,6 +139,7 @@ class ScanSession:
         remembered = snapshot.read("labels").filter(pl.col("key") == "baseline")["run"]
         baselines = (*filter(None, [options.baseline]), *remembered)
         return Wishes(
+            frozenset(self._runs),
             self._selectors,
             options.pairs,
             baselines,
@@ -174,17 +180,13 @@ class ScanSession:
         problems: list[Problem] = []
 
         def change(store: Transaction) -> None:
-            self._replace_problems(store, of_files, self._plan.problems)
-            self._record_whereabouts(store)
-            store.replace("missing_pairs", frame("missing_pairs", [(p.kind, *p.a, *p.b) for p in self._plan.lost]))
-            kept = store.read("copies").filter(~pl.col("run").is_in(self._runs))
-            store.replace("copies", pl.concat([kept, frame("copies", copies)]).sort("run", "location"))
-            baselines = frame("labels", [(run, "baseline", "true") for run in self._plan.baselines])
-            store.upsert("labels", baselines, ["key"])
+            books = self._books(store)
+            problems[:] = books.record_problems(of_files, self._plan.problems)
+            books.record_plan(self._plan)
+            books.record_copies(copies)
+            books.record_whereabouts(survey.whereabouts)
             apply_labels(store, self._labels)
             store.upsert("frozen", frame("frozen", self._frozen), ["run"])
-            ours = pl.col("run").is_in(self._runs) | pl.col("scope").is_in(list(map(printable, self._roots)))
-            problems[:] = (Problem(*row[:-1]) for row in store.read("problems").filter(ours).iter_rows())
 
         commit(self._volume, change)
         if self._references:
@@ -201,23 +203,5 @@ class ScanSession:
             failed_units=collector.failed_units,
         )
 
-    def _replace_problems(self, store: Transaction, of_files: list[Problem], of_plan: list[Problem]) -> None:
-        """Each scan tries everything under its roots again, so the earlier problems of those are over."""
-        roots = list(map(printable, self._roots))
-        moved = (pl.col("scope") != OF_CHECKPOINT) & pl.col("run").is_in(self._runs).fill_null(False)
-        kept = store.read("problems").filter(~(pl.col("scope").is_in([OF_PLAN, *roots]) | moved))
-        rows = [(*p, next((root for root in roots if (p.path or "").startswith(root)), roots[0])) for p in of_files]
-        rows += [(*problem, OF_PLAN) for problem in of_plan]
-        problems = pl.concat([kept, frame("problems", rows)])
-        store.replace("problems", problems.sort(problems.columns))
-
-    def _record_whereabouts(self, store: Transaction) -> None:
-        """The new paths of checkpoints whose root has moved."""
-        now = [
-            (*each, found.stamp, found.path, printable(found.root), found.location)
-            for each, found in self._survey.whereabouts.items()
-        ]
-        columns = [*CHECKPOINT, "stamp", "path", "root", "location"]
-        if now:
-            places = pl.DataFrame(now, schema=columns, orient="row")
-            store.replace("checkpoints", store.read("checkpoints").update(places, on=columns[:3]).sort(CHECKPOINT))
+    def _books(self, store: Transaction) -> Books:
+        return Books(store, list(map(printable, self._roots)), self._runs)

@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,11 +12,10 @@ from ckptdiff.discover.places import Place, Stored, place_of, printable
 from ckptdiff.discover.walk import no_checkpoints, one_source, sources_under
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats.checkpoint import Checkpoint, Naming, Source
-from ckptdiff.formats.files import is_remote
+from ckptdiff.formats.files import REQUESTS_IN_FLIGHT, exists, is_remote
 from ckptdiff.formats.tensors import shape_of
 from ckptdiff.measure import digests
 from ckptdiff.measure.opening import IndexCache
-from ckptdiff.measure.unit import REQUESTS_IN_FLIGHT
 from ckptdiff.pipeline.run_names import RunNamer
 from ckptdiff.plan.planner import missing
 from ckptdiff.records import BASE_PREFIX, CheckpointId, Known, Problem, Shapes
@@ -68,6 +68,7 @@ class Survey:
     aliases: Shapes = field(default_factory=dict)  # later names of tied tensors, which selectors may use
     unnamed: dict[str, tuple[int, int]] = field(default_factory=dict)  # by run: numbered states, and all
     base: CheckpointId | None = None
+    runs: set[str] = field(default_factory=set)  # under the roots, now or before
 
 
 class Surveyor:
@@ -110,14 +111,29 @@ class Surveyor:
         self._claim([each for each in opened if each.found.source.path not in known_as])
         if base_source:
             self._add_base(Found(base_source.path, base_source, self._naming.stamp(base_source)))
+        before = (each for each, row in self._rows.items() if row["root"] in map(printable, roots))
+        self._survey.runs = {
+            each.run for each in (*self._survey.whereabouts, *before) if not each.run.startswith(BASE_PREFIX)
+        }
         return self._survey
+
+    def reach(self, wanted: set[CheckpointId]) -> bool:
+        """Find checkpoints of other runs under the roots that they were scanned from. Whether there were any."""
+        known = self._survey.known
+        elsewhere = {each for each in wanted if each.run not in self._survey.runs and known[each].source is None}
+        by_stamp = {(self._rows[each]["path"], known[each].stamp): each for each in elsewhere}
+        for root in {self._rows[each]["root"] for each in elsewhere}:
+            with suppress(CkptdiffError):  # then its pairs are reported as missing
+                for source in sources_under(root)[0]:
+                    if each := by_stamp.get((printable(source.path), self._naming.stamp(source))):
+                        known[each] = replace(known[each], source=source, naming=self._naming, is_borrowed=True)
+        return any(known[each].source for each in elsewhere)
 
     def _recognise(self, found: list[Found]) -> tuple[list[Found], dict[CheckpointId, Found]]:
         """Those that the store has never seen, and those of which it lacks some rows."""
         rows = {each: row for each, row in self._rows.items() if not each.run.startswith(BASE_PREFIX)}
         by_path = {(row["path"], row["stamp"]): each for each, row in rows.items()}
-        unmoved = {by_path.get((each.path, each.stamp)) for each in found}
-        by_location = {(row["location"], row["stamp"]): each for each, row in rows.items() if each not in unmoved}
+        moved = self._moved(found, rows, by_path)
         copies = {
             (location, stamp): (run, step, digest)
             for run, step, location, stamp, digest, selection in self._snapshot.read("copies").iter_rows()
@@ -125,7 +141,7 @@ class Surveyor:
         }
         survey, new, lacking, again = self._survey, [], {}, []
         for each in found:
-            checkpoint = by_path.get((each.path, each.stamp)) or by_location.pop((each.location, each.stamp), None)
+            checkpoint = by_path.get((each.path, each.stamp)) or moved.get(each.path)
             if checkpoint:
                 survey.known[checkpoint] = replace(survey.known[checkpoint], source=each.source, naming=self._naming)
                 survey.whereabouts[checkpoint] = each
@@ -144,6 +160,29 @@ class Surveyor:
             else:
                 survey.copies.append(copy)
         return new, lacking
+
+    def _moved(
+        self, found: list[Found], rows: dict[CheckpointId, dict[str, Any]], by_path: dict[tuple[str, str], CheckpointId]
+    ) -> dict[str, CheckpointId]:
+        """By their new paths: those with the same place under their root, the same sizes and the same times."""
+        unmoved = {each.path: by_path[each.path, each.stamp] for each in found if (each.path, each.stamp) in by_path}
+        settled, taken = set(map(posixpath.dirname, unmoved)), {each.run for each in unmoved.values()}
+        by_location = {(row["location"], row["stamp"]): each for each, row in rows.items() if each.run not in taken}
+        by_run: dict[str, dict[CheckpointId, Found]] = defaultdict(dict)
+        for each in (each for each in found if posixpath.dirname(each.path) not in settled):
+            if checkpoint := by_location.pop((each.location, each.stamp), None):
+                by_run[checkpoint.run][checkpoint] = each
+        moved = {}
+        for hits in by_run.values():
+            # Sizes and times can agree by chance. While the old files are still there, let the weights decide.
+            row = rows[latest := max(hits)]
+            with suppress(CheckpointError):
+                if not row["digest"] or not exists(row["path"]) or self._digest(hits[latest].source) == row["digest"]:
+                    moved |= {each.path: checkpoint for checkpoint, each in hits.items()}
+        return moved
+
+    def _digest(self, source: Source) -> str:
+        return digests.of_checkpoint(self._cache.open(source, self._naming))
 
     def _open_all(self, found: list[Found]) -> Iterator[tuple[Found, tuple[Place, Header] | None]]:
         pool = ThreadPoolExecutor(REQUESTS_IN_FLIGHT)
@@ -203,7 +242,7 @@ class Surveyor:
                 root,
                 natural,
                 sample,
-                lambda source: digests.of_checkpoint(self._cache.open(source, self._naming)),
+                self._digest,
             )
             has_steps = run in stepped or any(each.place.step is not None for each in members)
             for each in members:

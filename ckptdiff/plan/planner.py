@@ -25,6 +25,7 @@ from ckptdiff.records import (
 
 @dataclass(frozen=True, slots=True)
 class Wishes:
+    runs: frozenset[str]  # those that are being scanned. The others are only compared with them
     selectors: tuple[str, ...] = (EVERYTHING,)
     pairs: str | None = None
     baselines: tuple[str, ...] = ()  # the first that is in a family is its baseline
@@ -81,11 +82,14 @@ class _FamilyPlanner:
         baseline = next((run for run in wishes.baselines if run in self.steps), runs[0])
         base = wishes.base if wishes.base and self._shares_tensors(wishes.base) else None
         ids = [CheckpointId(run, step) for run in runs for step in self.steps[run]]
-        pairs = [pair for run in runs for pair in pairing.within_run(run, self.steps[run], base)]
-        pairs += pairing.across_runs(self.steps, wishes.pairs, baseline)
+        ours = [each for each in ids if each.run in wishes.runs]
+        pairs = [pair for run in runs if run in wishes.runs for pair in pairing.within_run(run, self.steps[run], base)]
+        across = pairing.across_runs(self.steps, wishes.pairs, baseline)
+        pairs += (pair for pair in across if pair.a.run in wishes.runs or pair.b.run in wishes.runs)
 
-        present = [each for each in [*ids, *filter(None, [base])] if self.known[each].source]
-        work: list[Work] = [(missing(wishes.selectors, self.known[each].measured), each) for each in present]
+        present = [each for each in [*ours, *filter(None, [base])] if self.known[each].source]
+        unmeasured = (each for each in present if not self.known[each].is_borrowed)
+        work: list[Work] = [(missing(wishes.selectors, self.known[each].measured), each) for each in unmeasured]
         lost = []
         for pair in pairs:
             if self.known[pair.a].source and self.known[pair.b].source:
@@ -102,10 +106,11 @@ class _FamilyPlanner:
 
         jobs = list(jobs_of((item for item in work if item[0]), member))
         if wishes.spectra:
-            jobs += jobs_of(self._spectra(ids, base), member, spectra=True)
+            jobs += jobs_of(self._spectra(ours, base), member, spectra=True)
         result.jobs += [units_of(job, self.family.shapes, wishes.unit_bytes) for job in jobs]
         result.baselines.append(baseline)
-        result.problems += self._problems(ids, base, Counter(pair.b.run for pair in lost))
+        blamed = Counter(pair.b.run if pair.b.run in wishes.runs else pair.a.run for pair in lost)
+        result.problems += self._problems(ids, base, blamed)
         result.lost += lost
         result.notices += self._notices(ids, base, baseline)
 
@@ -133,15 +138,16 @@ class _FamilyPlanner:
 
     def _problems(self, ids: list[CheckpointId], base: CheckpointId | None, lost: Counter[str]) -> Iterator[Problem]:
         first = self.family.runs[0]
+        first_scanned = next((run for run in self.family.runs if run in self.wishes.runs), None)
         for each in self._variants(ids):
             source, shapes = self.known[each].source, self._shapes(each)
             found = [] if shapes is self.family.shapes else list(mismatches(self.family.shapes, shapes, first))
-            if base and each.run == first:
+            if base and each.run == first_scanned:
                 found += mismatches(self._shapes(base), shapes, "the base")
             yield from (Problem(source.path if source else None, each.run, each.step, *mismatch) for mismatch in found)
-        if self.wishes.base and not base:
+        if self.wishes.base and first_scanned and not base:
             detail = "it has no tensor in common with the base. If the names differ, use --rename."
-            yield Problem(None, first, None, None, "different_architecture", detail)
+            yield Problem(None, first_scanned, None, None, "different_architecture", detail)
         for run, count in lost.items():
             detail = (
                 f"{count} of its comparisons cannot be made exactly, since one side's file is gone. "

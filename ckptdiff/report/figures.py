@@ -229,7 +229,7 @@ NEEDS = {
     "drift": "a run with two checkpoints",
     "layers": "a run with two checkpoints, or a --base",
     "spread": "two different seeds in one cohort that saved the same step",
-    "gradients": "a training run under `ckptdiff run`, or `per_sample_gradients` with a store",
+    "gradients": "gradients in the store, from ckptdiff run or per_sample_gradients",
     "map": "three different checkpoints of one model, scanned without --only",
 }
 

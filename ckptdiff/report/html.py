@@ -38,7 +38,8 @@ SECTIONS = (
     Section(
         "divergence",
         "How far apart the runs are",
-        "A line for each pair of runs, or for 40 of them where there are more. Between independently initialised "
+        "A line for each pair of runs, or for 40 of them where there are more; those of identical runs coincide. "
+        "Between independently initialised "
         "runs the distance says little, since their neurons are permuted. It is telling for reruns and forks.",
     ),
     Section("loss", "Loss", "Runs can be far apart in their weights and close in their loss."),

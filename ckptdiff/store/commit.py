@@ -141,7 +141,7 @@ def _without(rows: pl.DataFrame, keys: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return rows
 
 
-def commit(volume: Volume, change: Callable[[Transaction], None], grace: float = GRACE_SECONDS) -> None:
+def commit(volume: Volume, change: Callable[[Transaction], object], grace: float = GRACE_SECONDS) -> None:
     """Apply `change` to the store as it is now. It is called again if another writer came first."""
     read_manifest(volume)  # a newer format is refused before even a lock file is made
     mine = uuid.uuid4().hex

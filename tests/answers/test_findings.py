@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 from product import cli, rows, value
-from training import save, train
+from training import save, train, weights
 
 import ckptdiff
 
@@ -156,3 +156,21 @@ def test_outlier_run_needs_five_different_seeds(root, store):
     assert findings(root, store) == []
     train(root / "seed4", 4)
     assert findings(root, store) == [("outlier_run", "odd", 10, "*")]
+
+
+def test_the_relation_ignores_a_common_mean_and_the_vectors(root, store):
+    for seed in (1, 2):
+        matrix, gain = (weights(s, x=shape)["x"] for s, shape in ((seed, (40, 40)), (0, (40,))))
+        save(root / f"seed{seed}/step5.pt", {"matrix": matrix + 3, "a": gain, "b": gain + 1})
+    ckptdiff.scan(root, store)
+    assert value(store, "select relation from relations") == "independent"
+
+
+def test_a_run_that_is_far_off_at_one_step_is_no_outlier(root, store):
+    for seed in range(6):
+        for step in range(3):
+            save(
+                root / f"seed{seed}/step{step}.pt",
+                {"w": weights(9 * seed + step, w=(50, 50))["w"] * (1 + (seed == step == 0))},
+            )
+    assert findings(root, store) == []

@@ -104,6 +104,10 @@ def test_moments(study):
         study.store, "select exp_avg_l2_sum, exp_avg_sq_mean_sum from moment_totals where run = 'seed1' and step = 20"
     )
     assert found == [close(tuple(sums))]
+    overall = flat({name: state["exp_avg_sq"] for name, state in states.items()}).mean().item()
+    assert value(study.store, "select exp_avg_sq_mean from moment_totals where run = 'seed1' and step = 20") == close(
+        overall
+    )
 
 
 def test_the_share_below_epsilon_corrects_the_bias_and_leaves_zeros_out(root, store):
@@ -220,3 +224,12 @@ def test_a_moved_store_opens_in_plain_duckdb_and_polars(study, tmp_path, monkeyp
         assert connection.sql(query).fetchall() == rows(study.store, query) == rows(".", query)
     files = connection.sql("select getvariable('files')['tensors']").fetchall()[0][0]
     assert pl.read_parquet(files, glob=False).height == value(study.store, "select count(*) from tensors")
+
+
+@pytest.mark.parametrize(("gap", "verdict"), [(3.6, "within seed noise"), (3.9, "larger than seed noise")])
+def test_three_seeds_on_each_side_need_the_t_test_too(gap, verdict, root, store):
+    """With a spread of 1, t is gap * sqrt(3 / 2), and Student's 99.5% point at four degrees is 4.604."""
+    for cohort, seed in itertools.product((0, 1), range(3)):
+        save(root / f"c{cohort}_{seed}/step1.pt", {"w": torch.tensor([10 + seed + gap * cohort])})
+    ckptdiff.scan(root, store, cohort="c.")
+    assert rows(store, "select effect, verdict from cohort_diffs where name = 'w'") == [(close(gap), verdict)]

@@ -1,5 +1,6 @@
 """Runs and steps come from folders as people keep them."""
 
+import os
 import shutil
 
 import pytest
@@ -116,6 +117,7 @@ def test_runs_compare_at_the_steps_that_they_share(root, store, caplog):
 def test_runs_of_one_name_under_two_roots_stay_apart(together, root, store):
     for seed, study in enumerate(("first", "second")):
         save(root / study / "seed1" / "step1.pt", weights(seed))
+        os.utime(root / study / "seed1" / "step1.pt", (1, 1))
     for step in (2, 3):
         for roots in [[root / "first", root / "second"]] if together else [root / "first", root / "second"]:
             ckptdiff.scan(roots, store)

@@ -183,6 +183,20 @@ def test_which_runs_are_compared(runs, options, expected, root, store, caplog):
         assert value(store, "select bool_and(run_b = 'run2') from divergence")
 
 
+def test_roots_that_are_scanned_apart_are_compared_exactly(root, store):
+    grid(root)
+    for run in ("run1", "run0", "run1"):
+        assert ckptdiff.scan(root / run, store).problems == ()
+    assert_equals_a_clean_scan(store, root)
+
+
+def test_a_frozen_slice_is_watched_in_later_scans_also_beside_kept_references(root, store, tmp_path):
+    for step, frozen in enumerate([(), "enc.bias[:2]", ()]):
+        save(root / "a/ckpt.pt", {"model": weights(step // 2) | {"dec.weight": torch.randn(3, 6)}, "step": step})
+        ckptdiff.scan(root, store, frozen=frozen, keep_reference=tmp_path / "kept")
+    assert rows(store, "select step, name from findings where kind = 'frozen_moved'") == [(2, "enc.bias")]
+
+
 def test_forget_removes_a_run_and_nothing_else(root, store):
     grid(root, runs=3)
     ckptdiff.scan(root, store)

@@ -7,7 +7,7 @@ from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import containers
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Folder, Source
 from ckptdiff.formats.containers.safetensors import SortedTensors
-from ckptdiff.formats.facts import facts_of, flattened, mapping
+from ckptdiff.formats.facts import flattened, mapping
 from ckptdiff.formats.files import File, Reader, stat
 from ckptdiff.formats.layouts import lightning
 from ckptdiff.formats.tree import contents_of
@@ -62,7 +62,6 @@ def read(reader: Reader, source: Source) -> Contents:
     saved = containers.load(reader, main)
     if isinstance(saved, SortedTensors):
         contents = contents_of(reader, saved, "safetensors")
-        contents.facts = facts_of(reader, saved.metadata)
     elif "pytorch-lightning_version" in mapping(saved):
         contents = lightning.contents(reader, saved, source)
     else:

@@ -26,11 +26,11 @@ class Stage:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._stream: Any = torch.Stream(device) if device.type == "cuda" else None
+        self._stream: Any = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
         self._slots: list[Slot] = []
 
     def active(self) -> AbstractContextManager[Any]:
-        return self._stream or nullcontext()
+        return torch.cuda.stream(self._stream) if self._stream else nullcontext()  # it selects the device too
 
     def mark(self) -> Any:
         """An event that fires when all that was queued so far is done."""

@@ -15,7 +15,7 @@ function offer(select, choices) {
   const chosen = choices.includes(select.value) ? select.value : choices[0];
   select.replaceChildren(...choices.map((choice) => new Option(choice, choice, false, choice === chosen)));
   if (choices.length > 1) return select;
-  return Object.assign(document.createElement("span"), { textContent: chosen });
+  return Object.assign(document.createElement("span"), { textContent: chosen, className: "caption" });
 }
 
 // Vega does not wrap a legend, so give it as many columns as fit.
