@@ -143,7 +143,7 @@ def heat_map(points: Sequence[Point], title: str) -> Spec:
         {
             "transform": [
                 {"filter": "datum.y == null"},
-                {"calculate": "datum.mark == 'exactly 0' ? '0' : datum.mark ? 'NaN' : ''", "as": "label"},
+                {"calculate": "datum.mark == 'exactly 0' ? '0' : datum.mark ? 'NaN' : 'n/a'", "as": "label"},
             ],
             "mark": {"type": "text", "fontSize": 9},
             "encoding": {"text": {"field": "label"}},

@@ -213,7 +213,7 @@ class Figures:
         if found := components.top_two(self._session, list(request.runs) or self._runs()):
             points, shares = found
             first, second = (f"component {i + 1}: {share:.0%} of the variance" for i, share in enumerate(shares))
-            title = "paths of the runs; the large dot is the last checkpoint"
+            title = "paths of the runs"
             yield Panel(
                 "estimated from sketches",
                 title,

@@ -52,7 +52,7 @@ SECTIONS = (
     Section(
         "layers",
         "Which layers move",
-        "Each layer as one vector: the norm of its change, over its norm before.",
+        "Each layer as one vector: the norm of its change, over its norm before (n/a if that was 0).",
     ),
     Section(
         "map",
