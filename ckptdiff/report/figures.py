@@ -182,7 +182,9 @@ class Figures:
         groups = {group: self._names(group) for group in request.groups} or {WHOLE_MODEL: ["*"]}
         every_row = self._session.rows(SPREAD, {"names": [name for names in groups.values() for name in names]})
         for group, names in groups.items():
-            names = sorted(names, key=natural)[:: len(names) // len(charts.COLOURS) + 1]
+            # More bands than colours cannot be read, so take tensors evenly through the depth, and say so.
+            count, names = len(names), sorted(names, key=natural)[:: (len(names) - 1) // len(charts.COLOURS) + 1]
+            label = group + f" ({len(names)} of {count} tensors)" * (len(names) < count)
             rows = [row for row in every_row if row["name"] in names]
             by_cohort = len({row["cohort"] for row in rows}) > 1 or names == ["*"]
             for metric, title in SPREAD_METRICS.items():
@@ -197,7 +199,7 @@ class Figures:
                 if points:
                     sql = _with_values(SPREAD, {"names": names})
                     yield Panel(
-                        f"{group}, mean ± one std across seeds",
+                        f"{label}, mean ± one std across seeds",
                         title,
                         sql,
                         charts.lines(points, title, request.most_points),
@@ -215,7 +217,7 @@ class Figures:
             first, second = (f"component {i + 1}: {share:.0%} of the variance" for i, share in enumerate(shares))
             title = "paths of the runs"
             yield Panel(
-                "estimated from sketches",
+                "estimated from sketches; the large dot is the last checkpoint",
                 title,
                 components.SKETCHES_SHOWN,
                 charts.paths(points, (first, second)),
