@@ -146,3 +146,12 @@ def test_trainers_order_comes_from_the_model_type(case, states_version, root):
     named = {name: state.counter for name, state in states.items() if not name.startswith("#")}
     assert named == {name: order.index(name) for name in named}
     assert len(named) == len(order) if states_version else len(named) > len(order) / 2
+
+
+def test_zero_stages_with_two_groups_a_tie_a_buffer_and_frozen_layers(store):
+    assert ckptdiff.scan(DATA / "deepspeed_stages/runs", store).problems == ()
+    found = keyed(store, "select run, name, arg_min(l2, role) from tensors where role in ('master', 'weight') group by all", 2)
+    for run, norms in json.loads((DATA / "deepspeed_stages/norms.json").read_text()).items():
+        assert {name: l2 for (of, name), (l2,) in found.items() if of == run} == close(norms | {"scale": 3**0.5})
+    # One training under three stages has one set of moments, however each stage lays them out.
+    assert rows(store, "select count(*), max(rel_l2) < 1e-5 from diffs where role = 'exp_avg'") == [(15, True)]
