@@ -20,12 +20,10 @@ COPY pyproject.toml requirements.lock README.md LICENSE /src/
 COPY ckptdiff /src/ckptdiff
 COPY flows /src/flows
 COPY sql /src/sql
-# Triton's version is left to torch, whose CUDA build pins it.
 RUN python3 -m venv /opt/ckptdiff \
-    && grep -v '^triton==' /src/requirements.lock > /src/constraints.txt \
     && if [ "$VARIANT" = cpu ] && [ -n "$CPU_TORCH_INDEX" ]; then \
-        pip install --no-cache-dir --no-deps --constraint /src/constraints.txt --index-url "$CPU_TORCH_INDEX" torch; fi \
-    && pip install --no-cache-dir --constraint /src/constraints.txt '/src[s3,dask]' \
+        pip install --no-cache-dir --no-deps --constraint /src/requirements.lock --index-url "$CPU_TORCH_INDEX" torch; fi \
+    && pip install --no-cache-dir --constraint /src/requirements.lock '/src[s3,dask]' \
     && python -m ckptdiff.kernels.cpu.build \
     && rm -rf /src \
     && mkdir --mode=1777 /store /checkpoints

@@ -44,5 +44,6 @@ bench: install
 docs: install
 	$(BIN)/python tools/write_views.py > docs/views.md
 
+# Triton is left to the resolver: a CUDA build of torch pins its own.
 lock:
-	$(BIN)/python -m pip freeze --exclude-editable --exclude atheris --exclude py-spy | sed 's/+cpu$$//' > requirements.lock
+	$(BIN)/python -m pip freeze --exclude-editable --exclude atheris --exclude py-spy --exclude triton | sed 's/+cpu$$//' > requirements.lock
