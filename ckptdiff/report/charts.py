@@ -117,7 +117,7 @@ def heat_map(points: Sequence[Point], title: str) -> Spec:
         "type": "quantitative",
         "title": title + ", log scale" * is_log,
         "scale": {"scheme": "viridis", "type": "log" if is_log else "linear"},
-        "legend": {"format": ".2~g", "gradientLength": 220, "titleLimit": 320, "titleFontWeight": "normal"},
+        "legend": {"format": ".3~g", "gradientLength": 220, "titleLimit": 320, "titleFontWeight": "normal"},
     }
     encoding = {
         "x": {
