@@ -29,7 +29,8 @@ def main() -> None:
         warn(f"ckptdiff: {error}")
         sys.exit(2)
     finally:
-        gc.freeze()
+        if "triton" not in sys.modules:  # it reports what was not collected as leaks
+            gc.freeze()
 
 
 def _stop(number: int, _: FrameType | None) -> None:

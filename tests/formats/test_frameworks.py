@@ -150,7 +150,9 @@ def test_trainers_order_comes_from_the_model_type(case, states_version, root):
 
 def test_zero_stages_with_two_groups_a_tie_a_buffer_and_frozen_layers(store):
     assert ckptdiff.scan(DATA / "deepspeed_stages/runs", store).problems == ()
-    found = keyed(store, "select run, name, arg_min(l2, role) from tensors where role in ('master', 'weight') group by all", 2)
+    found = keyed(
+        store, "select run, name, arg_min(l2, role) from tensors where role in ('master', 'weight') group by all", 2
+    )
     for run, norms in json.loads((DATA / "deepspeed_stages/norms.json").read_text()).items():
         assert {name: l2 for (of, name), (l2,) in found.items() if of == run} == close(norms | {"scale": 3**0.5})
     # One training under three stages has one set of moments, however each stage lays them out.
