@@ -172,7 +172,7 @@ class Surveyor:
         for each in (each for each in found if posixpath.dirname(each.path) not in settled):
             if checkpoint := by_location.pop((each.location, each.stamp), None):
                 by_run[checkpoint.run][checkpoint] = each
-        moved = {}
+        moved: dict[str, CheckpointId] = {}
         for hits in by_run.values():
             # Sizes and times can agree by chance. While the old files are still there, let the weights decide.
             row = rows[latest := max(hits)]
