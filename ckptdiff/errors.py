@@ -20,6 +20,13 @@ class CheckpointError(CkptdiffError):
         return self.detail
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether a device is full. torch, Triton and cuSOLVER each say so with a RuntimeError of their own."""
+    return isinstance(error, RuntimeError) and any(
+        sign in str(error).lower() for sign in ("out of memory", "alloc_failed")
+    )
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

@@ -9,7 +9,7 @@ from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import nearest
 
 Index = int | slice | None  # None is the ellipsis
-AXIS = re.compile(r"(-?\d+)|(-?\d+)?:(-?\d+)?(?::(\d+)?)?|(\.\.\.)")
+AXIS = re.compile(r"(-?\d{1,18})|(-?\d{1,18})?:(-?\d{1,18})?(?::(\d{1,18})?)?|(\.\.\.)")
 
 
 @dataclass(frozen=True, slots=True)

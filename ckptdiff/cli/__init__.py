@@ -3,9 +3,13 @@
 import gc
 import io
 import logging
+import os
 import signal
 import sys
+import traceback
+from contextlib import suppress
 from types import FrameType
+from typing import NoReturn
 
 from ckptdiff.cli.app import app
 from ckptdiff.cli.output import MessageHandler, warn
@@ -17,6 +21,9 @@ __all__ = ["main"]
 def main() -> None:
     logging.getLogger("ckptdiff").addHandler(MessageHandler())
     logging.getLogger("ckptdiff").propagate = False
+    if sys.stdout is None:
+        warn("ckptdiff: standard output is closed. Send it to a file, or to /dev/null.")
+        sys.exit(2)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale cannot spell
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -24,13 +31,39 @@ def main() -> None:
     # Imports and indexes make many objects and few cycles. Collecting less often, and not at exit, is quicker.
     gc.set_threshold(200_000, 20, 50)
     try:
-        app(prog_name="ckptdiff")
+        _run()
     except CkptdiffError as error:
-        warn(f"ckptdiff: {error}")
-        sys.exit(2)
+        _fail(f"ckptdiff: {error}")
+    except BrokenPipeError:  # as under `| head`, whose user needs no message
+        _fail("")
+    except OSError as error:
+        what = error.filename or "cannot write the output"
+        _fail(f"ckptdiff: {what}: {error.strerror or error}. Check the path, its permissions and the free space.")
+    except Exception:  # noqa: BLE001 - Python's own status would be 1, which means a finding
+        _fail(f"{traceback.format_exc()}ckptdiff: this is a bug. Please report it.")
     finally:
         if "triton" not in sys.modules:  # it reports what was not collected as leaks
             gc.freeze()
+
+
+def _run() -> None:
+    try:
+        app(prog_name="ckptdiff")
+    finally:
+        sys.stdout.flush()
+
+
+def _fail(message: str) -> NoReturn:
+    with suppress(OSError):
+        if message:
+            warn(message)
+    # What could not be written must not be tried again at exit, where a failure would change the status.
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(2)
 
 
 def _stop(number: int, _: FrameType | None) -> None:

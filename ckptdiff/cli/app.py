@@ -1,5 +1,7 @@
 """The commands, in the order in which `--help` lists them."""
 
+import sys
+
 import click
 
 from ckptdiff.cli import answers, compare, demo, gradients, labels, publish, query, scan
@@ -7,12 +9,18 @@ from ckptdiff.cli.config import config_option
 from ckptdiff.cli.options import choice
 
 
-class InOrder(click.Group):
+class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            sys.exit(2)  # click would exit 1, which means a finding
 
-@click.group(cls=InOrder, context_settings={"help_option_names": ["-h", "--help"]})
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="ckptdiff", message="%(prog)s %(version)s")
 def app() -> None:
     """Compare training checkpoints across runs and seeds.

@@ -21,12 +21,15 @@ def _load(context: click.Context, _: click.Parameter, path: str | None) -> None:
     context.meta["config"] = path
     try:
         saved = _normalised(tomllib.loads(read_typed(path, "--config")))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise CkptdiffError(
             f"--config {path} is not valid TOML: {error}. Put text in quotes, "
             "and in single quotes if it has a backslash."
         ) from error
-    saved = saved.get("tool", saved).get("ckptdiff", saved) if isinstance(saved.get("tool", {}), dict) else saved
+    for heading in ("tool", "ckptdiff"):  # as in a pyproject.toml
+        saved = saved.get(heading, saved)
+        if not isinstance(saved, dict):
+            raise CkptdiffError(f"--config {path}: {heading} must be a table. Put the options under [tool.ckptdiff].")
     _check(path, saved, context.find_root().command)
     sections = context.command_path.split()[1:]
     values = dict(saved)
@@ -77,13 +80,24 @@ def _check(path: str, table: dict[str, Any], command: Any) -> None:
 def _value(path: Path, option: Any, value: Any) -> Any:
     values = [f"{name}={number}" for name, number in value.items()] if isinstance(value, dict) else value
     values = [str(part) for part in (values if isinstance(values, list) else [values])]
+    if any("\0" in part for part in values):
+        raise CkptdiffError(f"--config {path}: {option.name} holds a null character. Take it out.")
     if isinstance(option.type, click.Path):  # from the file's own folder, so that cron finds them too
-        values = [part if "://" in part else str(path.parent / Path(part).expanduser()) for part in values]
+        values = [part if "://" in part else _beside(path, part) for part in values]
     if option.multiple or option.nargs != 1:
         return values
     if len(values) != 1:
         raise CkptdiffError(f"--config {path}: {option.name} takes one value, not a list.")
     return values[0]
+
+
+def _beside(config: Path, path: str) -> str:
+    try:
+        return str(config.parent / Path(path).expanduser())
+    except RuntimeError as error:
+        raise CkptdiffError(
+            f"--config {config}: {path} is in the home of no user. Did you mean ~/{path[1:]}?"
+        ) from error
 
 
 config_option = click.option(

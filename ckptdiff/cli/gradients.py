@@ -72,7 +72,7 @@ def run(command: tuple[str, ...], every: int, name: str | None, store: str | Non
     if not script.is_file():
         raise CkptdiffError(f"{script} is no file. Name the script itself, without `python`.")
     location = store or os.environ.get("CKPTDIFF_STORE") or "ckptdiff-store"
-    location = location if "://" in location else str(Path(location).expanduser().absolute())
+    location = location if "://" in location else os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111
     launcher = Path(__file__).parents[1] / "probes" / "launch.py"  # by path: importing the package would import torch
     # A new interpreter in this process: the script gets its own modules, signals and exit status.
     os.execv(

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -33,9 +34,12 @@ def _thresholds(_context: click.Context, _option: click.Parameter, settings: tup
     for setting in settings:
         name, _, value = setting.partition("=")
         try:
-            thresholds[name.strip().lower().replace("-", "_")] = float(value)
-        except ValueError as error:
-            raise CkptdiffError(f"--set {setting} is not NAME=NUMBER, as in spike_factor=3.") from error
+            number = float(value)
+        except ValueError:
+            number = math.nan
+        if math.isnan(number):
+            raise CkptdiffError(f"--set {setting} is not NAME=NUMBER, as in spike_factor=3.")
+        thresholds[name.strip().lower().replace("-", "_")] = number
     return thresholds
 
 

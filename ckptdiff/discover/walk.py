@@ -2,13 +2,15 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ckptdiff.discover.exclusions import Exclusions
+from ckptdiff.discover.places import printable
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.checkpoint import Folder, Source
-from ckptdiff.formats.files import File, filesystem, is_remote, remote_errors, remote_file, stat
+from ckptdiff.formats.files import File, filesystem, is_remote, is_remote_file, remote_errors, remote_file, stat
 from ckptdiff.formats.layouts import deepspeed, find_sources, huggingface, plain
 from ckptdiff.records import Problem
 
@@ -16,14 +18,15 @@ PASSED_OVER = ("wandb", "__pycache__", "node_modules", "site-packages", "lost+fo
 OWN_MARKERS = ("ckptdiff.json", "ckptdiff-reference")  # a store, and a folder of kept references
 
 
-def sources_under(root: str) -> tuple[list[Source], list[Problem]]:
+def sources_under(root: str, excluded: Exclusions | None = None) -> tuple[list[Source], list[Problem]]:
     """Every checkpoint under a folder, and the folders that could not be listed."""
     problems: list[Problem] = []
+    excluded = excluded or Exclusions()
     try:
         with remote_errors(root):
             if file := stat(root):
                 return [_source_of(file)], problems
-            folders = _remote_folders(root) if is_remote(root) else _local_folders(root, problems)
+            folders = _remote_folders(root, excluded) if is_remote(root) else _local_folders(root, excluded, problems)
             sources = [source for folder in folders for source in find_sources(folder)]
     except OSError as error:
         raise CkptdiffError(f"{root} cannot be listed: {error.strerror or error}.") from error
@@ -35,17 +38,19 @@ def sources_under(root: str) -> tuple[list[Source], list[Problem]]:
 
 def one_source(path: str) -> Source:
     """The checkpoint that a user means by a path."""
-    sources, _ = sources_under(path)
+    sources, problems = sources_under(path)
     sources = [source for source in sources if source.path == path] or sources
     if len(sources) == 1:
         return sources[0]
     if not sources:
-        raise no_checkpoints(path)
+        raise no_checkpoints(path, problems)
     examples = ", ".join(source.path for source in sources[:2])
     raise CkptdiffError(f"{path} holds {len(sources)} checkpoints. Name one of them, such as {examples}.")
 
 
-def no_checkpoints(root: str) -> CkptdiffError:
+def no_checkpoints(root: str, problems: Sequence[Problem]) -> CkptdiffError:
+    if problems:
+        return CkptdiffError(f"{root} holds no checkpoints that can be read. {problems[0].path}: {problems[0].detail}")
     return CkptdiffError(
         f"{root} holds no checkpoints. Name a folder with .pt, .pth, .ckpt or .safetensors files, "
         "or with Hugging Face, DCP or DeepSpeed folders, anywhere under it."
@@ -72,6 +77,7 @@ def _is_searched(name: str) -> bool:
 
 def _local_folder(path: str) -> Folder:
     files, folders = {}, []
+    os.stat(f"{path}/.")  # noqa: PTH116 - a folder that may be listed but not entered must not look empty
     with os.scandir(path) as entries:
         for entry in entries:
             # A dangling link, a link to itself, or a file deleted since the listing.
@@ -84,7 +90,7 @@ def _local_folder(path: str) -> Folder:
     return Folder(path, files, tuple(sorted(folders)))
 
 
-def _local_folders(root: str, problems: list[Problem]) -> Iterator[Folder]:
+def _local_folders(root: str, excluded: Exclusions, problems: list[Problem]) -> Iterator[Folder]:
     """Real folders before links, so that `latest -> checkpoint-500` and loops lead to nothing new."""
     if not Path(root).is_dir():
         raise CkptdiffError(f"{root} does not exist. Check the path.")
@@ -99,10 +105,13 @@ def _local_folders(root: str, problems: list[Problem]) -> Iterator[Folder]:
             seen.add((status.st_dev, status.st_ino))
             folder = _local_folder(path)
         except OSError as error:
-            detail = f"the folder cannot be listed ({error.strerror}). The next scan will try again."
-            problems.append(Problem(path, None, None, None, "unlistable", detail))
+            detail = (
+                f"the folder cannot be read ({error.strerror}). Grant access to it, or leave it out with --exclude."
+            )
+            problems.append(Problem(printable(path), None, None, None, "unlistable", detail))
             continue
         if not any(marker in folder.files for marker in OWN_MARKERS):
+            folder = _without(folder, root, excluded) if excluded else folder
             yield folder
             for child in (Path(path, name) for name in reversed(folder.folders) if _is_searched(name)):
                 if not child.is_symlink():
@@ -111,20 +120,26 @@ def _local_folders(root: str, problems: list[Problem]) -> Iterator[Folder]:
                     linked.append(str(child))
 
 
+def _without(folder: Folder, root: str, excluded: Exclusions) -> Folder:
+    files = {name: file for name, file in folder.files.items() if not excluded.names(root, file.path)}
+    folders = tuple(name for name in folder.folders if not excluded.names(root, f"{folder.path}/{name}"))
+    return Folder(folder.path, files, folders)
+
+
 def _remote_folder(url: str) -> Folder:
-    infos = {posixpath.basename(i["name"]): i for i in filesystem(url).ls(url, detail=True) if i["type"] == "file"}
+    infos = {posixpath.basename(i["name"]): i for i in filesystem(url).ls(url, detail=True) if is_remote_file(i)}
     return Folder(url, {name: remote_file(f"{url}/{name}", info) for name, info in infos.items()}, ())
 
 
-def _remote_folders(root: str) -> Iterator[Folder]:
+def _remote_folders(root: str, excluded: Exclusions) -> Iterator[Folder]:
     """One paged listing of every key is far fewer requests than one for each folder."""
     remote = filesystem(root)
     remote.invalidate_cache()
     prefix, by_folder = remote._strip_protocol(root).rstrip("/"), dict[str, dict[str, File]]()
     for key, info in sorted(remote.find(root, detail=True).items()):
         *parents, name = key.removeprefix(prefix).strip("/").split("/")
-        if all(map(_is_searched, parents)):
-            folder = "/".join([root, *parents])
+        folder = "/".join([root, *parents])
+        if is_remote_file(info) and all(map(_is_searched, parents)) and not excluded.covers(root, f"{folder}/{name}"):
             by_folder.setdefault(folder, {})[name] = remote_file(f"{folder}/{name}", info)
     own = tuple(f"{path}/" for path, files in by_folder.items() if any(marker in files for marker in OWN_MARKERS))
     return (Folder(path, files, ()) for path, files in by_folder.items() if not f"{path}/".startswith(own))

@@ -73,6 +73,7 @@ class Facts:
     lr: float | None = None
     loss: float | None = None
     config: dict[str, str] = field(default_factory=dict)
+    unread: dict[str, str] = field(default_factory=dict)  # by path: why a config file beside the weights was not read
 
 
 @dataclass(slots=True)

@@ -9,8 +9,9 @@ from typing import Any
 
 from ckptdiff.formats import limits
 from ckptdiff.formats.checkpoint import Facts
-from ckptdiff.formats.containers.pickles import Global, Record
+from ckptdiff.formats.containers.pickles import Global, Record, mapping
 from ckptdiff.formats.files import Reader
+from ckptdiff.formats.secrets import arguments_without_secrets, without_secrets
 from ckptdiff.formats.tensors import Tensor
 
 STEP_KEYS = (
@@ -31,14 +32,6 @@ STATE_KEYS = (
 MAIN_CONFIG_KEYS = ("config", "cfg", "args", "hparams", "hyper_parameters", "train_config", "opt")
 OTHER_CONFIG_KEYS = ("model_args", "model_config", "ds_config", "datamodule_hyper_parameters", "seed", "arch")
 
-SECRET_KEY = re.compile(
-    r"secret|passw|credential|api_?key|access_?key|private_?key|authorization|webhook|cookie"
-    r"|(^|[._-])(auth|pwd|dsn)($|[._-])|(?<!bos_)(?<!eos_)(?<!pad_)(?<!unk_)(?<!mask_)token($|\.)|(wandb|ssh)[._]key",
-    re.IGNORECASE,
-)
-SECRET_VALUE = re.compile(
-    r"\b(hf_[A-Za-z0-9]{30}|sk-[\w-]{20}|gh[pousr]_\w{30}|A[KS]IA[A-Z0-9]{16})|://[^/\s]*@|://\S*\?"
-)
 VALUE_LENGTH = 500
 CONFIG_DEPTH = 8
 
@@ -57,13 +50,6 @@ def count(reader: Reader, value: Any) -> int | None:
         return int(value)
     found = number(reader, value)
     return int(found) if found is not None and math.isfinite(found) and 0 <= found < 1 << 62 else None
-
-
-def mapping(value: Any) -> dict[Any, Any]:
-    """A dict, or the items or fields of an object such as `argparse.Namespace`."""
-    if isinstance(value, Record):
-        return value.items or value.fields
-    return value if isinstance(value, dict) else {}
 
 
 def facts_of(reader: Reader, saved: Any) -> Facts:
@@ -89,10 +75,11 @@ def facts_of(reader: Reader, saved: Any) -> Facts:
 
 def flattened(config: Any, prefix: str = "") -> dict[str, str]:
     entries = islice(_walk(config, prefix, CONFIG_DEPTH), 4 * limits.CONFIG_KEYS)
+    texts = ((key, without_secrets(key, text)) for key, text in entries if key and text is not None)
     kept = (
         (key.encode(errors="replace").decode(), text.encode(errors="replace").decode())
-        for key, text in entries
-        if text is not None and key and not SECRET_KEY.search(key) and not SECRET_VALUE.search(text)
+        for key, text in texts
+        if text is not None
     )
     return dict(islice(kept, limits.CONFIG_KEYS))
 
@@ -104,7 +91,8 @@ def _walk(value: Any, key: str, depth: int) -> Iterator[tuple[str, str | None]]:
     text = _text(value)
     yield key, text and text[:VALUE_LENGTH]
     if text is None and depth:
-        children = enumerate(value) if isinstance(value, list | tuple) else mapping(value).items()
+        is_list = isinstance(value, list | tuple)
+        children = enumerate(arguments_without_secrets(value)) if is_list else mapping(value).items()
         for name, child in children:
             if isinstance(name, str | int) and not str(name).startswith("_"):
                 yield from _walk(child, f"{key}.{str(name)[:100]}".lstrip("."), depth - 1)
@@ -123,5 +111,6 @@ def _text(value: Any) -> str | None:
     if len(parts) <= 64 and all(
         isinstance(p, int | float | None) or (isinstance(p, str) and len(p) < 999) for p in parts
     ):
-        return json.dumps(value, ensure_ascii=False)
+        plain = list(arguments_without_secrets(parts)) if parts is value else value
+        return json.dumps(plain, ensure_ascii=False)
     return None

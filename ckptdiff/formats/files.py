@@ -73,6 +73,11 @@ def remote_file(url: str, info: dict[str, Any]) -> File:
     return File(url, info["size"], str(next((info[key] for key in keys if info.get(key)), "")).strip('"'))
 
 
+def is_remote_file(info: dict[str, Any]) -> bool:
+    """gcsfuse and S3's console write an empty object `name/` for each folder, which is listed as a file."""
+    return info["type"] == "file" and not info["name"].endswith("/")
+
+
 def stat(path: str) -> File | None:
     """The file as it is now, or None if there is none."""
     try:
@@ -81,7 +86,7 @@ def stat(path: str) -> File | None:
             remote.invalidate_cache()
             with remote_errors(path):
                 info = remote.info(path)
-            return remote_file(path, info) if info["type"] == "file" else None
+            return remote_file(path, info) if is_remote_file(info) else None
         local = Path(path)
         status = local.stat()
         return File(path, status.st_size, str(status.st_mtime_ns)) if local.is_file() else None
@@ -173,10 +178,12 @@ class Reader:
 
 def _fetch(url: str, offset: int, size: int) -> bytes:
     remote = filesystem(url)
+    # The Hub's client reads 5 MB ahead unless it is told not to. s3fs refuses to be told.
+    options = {"cache_type": "none"} if url.startswith("hf://") else {}
     for attempt in range(REMOTE_TRIES if size else 0):
         try:
             with remote_errors(url):
-                return bytes(remote.cat_file(url, start=offset, end=offset + size))[:size]
+                return bytes(remote.cat_file(url, start=offset, end=offset + size, **options))[:size]
         except (FileNotFoundError, PermissionError):
             raise
         except OSError:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ckptdiff import names
-from ckptdiff.errors import CheckpointError, CkptdiffError
+from ckptdiff.errors import CheckpointError, CkptdiffError, is_out_of_memory
 from ckptdiff.formats import limits, ties
 from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint, Contents, Naming, Source
 from ckptdiff.formats.containers.dtensor import Shard
@@ -35,6 +35,8 @@ def as_problem() -> Iterator[None]:
     except CkptdiffError:
         raise
     except Exception as error:
+        if is_out_of_memory(error):  # of the device, which is no fault of the checkpoint
+            raise
         raise problem_from(error) from error
 
 

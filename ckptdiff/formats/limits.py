@@ -13,6 +13,7 @@ FREE_ELEMENTS = 1 << 24  # a view may repeat its storage up to this size, or up 
 REPEATS = 64
 FREE_BYTES = 1 << 28  # a checkpoint may unpack to this size, or to REPEATS times its files
 CONFIG_KEYS = 5_000
+CHARACTERS_IN_A_NODE = 32  # a key counts as one more value for each this many characters
 
 
 def exceeded(what: str, limit: int) -> CheckpointError:
@@ -20,3 +21,15 @@ def exceeded(what: str, limit: int) -> CheckpointError:
         "limit",
         f"{what} is over the limit of {limit:,}. No real checkpoint needs that: check where it came from.",
     )
+
+
+class Budget:
+    """Counts the values that are worked through. A pickle can name one value many times, at two bytes each."""
+
+    def __init__(self) -> None:
+        self._left = TREE_NODES
+
+    def spend(self, nodes: int, characters: int = 0) -> None:
+        self._left -= nodes + characters // CHARACTERS_IN_A_NODE
+        if self._left < 0:
+            raise exceeded("the number of values in it", TREE_NODES)

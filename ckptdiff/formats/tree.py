@@ -1,6 +1,7 @@
 """Tell the models, averages and optimizers in a saved object apart."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -8,9 +9,9 @@ from typing import Any
 from ckptdiff.formats import limits
 from ckptdiff.formats.checkpoint import WEIGHT, Contents
 from ckptdiff.formats.containers.dtensor import Shard
-from ckptdiff.formats.containers.pickles import Record
+from ckptdiff.formats.containers.pickles import Record, mapping
 from ckptdiff.formats.containers.safetensors import SortedTensors
-from ckptdiff.formats.facts import MAIN_CONFIG_KEYS, OTHER_CONFIG_KEYS, facts_of, mapping
+from ckptdiff.formats.facts import MAIN_CONFIG_KEYS, OTHER_CONFIG_KEYS, facts_of
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.optimizers.state import as_state_dict
 from ckptdiff.formats.tensors import Tensor, Unreadable
@@ -46,15 +47,14 @@ class _Search:
     def __init__(self) -> None:
         self.parts: list[_Part] = []
         self.optimizers: list[dict[Any, Any]] = []
-        self._visits = 0
+        self._budget = limits.Budget()
         self._open: set[int] = set()
 
-    def spend(self, nodes: int, depth: int) -> None:
-        self._visits += nodes + 1
+    def spend(self, keys: Collection[Any], depth: int, prefix: int) -> None:
+        """`prefix` is the length of what goes before each of these keys in a tensor's name."""
         if depth > limits.DEPTH:
             raise limits.exceeded("the depth of its nesting", limits.DEPTH)
-        if self._visits > limits.TREE_NODES:
-            raise limits.exceeded("the number of values in it", limits.TREE_NODES)
+        self._budget.spend(len(keys) + 1, prefix * (len(keys) + 1) + sum(len(k) for k in keys if type(k) is str))
 
     def visit(self, node: Any, path: tuple[str, ...]) -> None:
         if id(node) in self._open:
@@ -66,8 +66,9 @@ class _Search:
             )
         else:
             children = mapping(node)
-        self.spend(len(children), len(path))
+        self.spend(children, len(path), sum(map(len, path)))
         if (optimizer := as_state_dict(children)) is not None:
+            self._budget.spend(sum(1 + len(mapping(state)) for state in mapping(optimizer.get("state")).values()))
             self.optimizers.append(optimizer)
         elif isinstance(node, Record) and "_modules" in children:
             self.parts.append(part := _Part(path, {}, ordered=True))
@@ -91,7 +92,7 @@ class _Search:
         transient = fields.get("_non_persistent_buffers_set") or ()
         for kind in ("_parameters", "_buffers", "_modules"):
             members = mapping(fields.get(kind))
-            self.spend(len(members) * (1 + len(transient) // 64), depth)
+            self.spend(members, depth, len(prefix) + len(transient))
             for name, member in members.items():
                 if isinstance(member, Record) and kind == "_modules":
                     self.add_module(member, f"{prefix}{str(name)[:200]}.", part, depth + 1)

@@ -13,11 +13,17 @@ log = logging.getLogger(__name__)
 # Two buffers of at most 64 MB for each of at most eight reader threads, and the totals.
 MAX_GPU_READERS = 8
 NEEDED_GPU_BYTES = 1536 << 20
+MOST_THREADS = 1024
 
 
 def check_spelling(device: str) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise CkptdiffError(f"--device {device} is not a device. Use auto, cpu, cuda or cuda:N.")
+
+
+def check_threads(threads: int | None) -> None:
+    if threads is not None and not 1 <= threads <= MOST_THREADS:
+        raise CkptdiffError(f"--threads {threads} is out of range. Give a number from 1 to {MOST_THREADS}.")
 
 
 def has_driver() -> bool:
@@ -90,10 +96,6 @@ def checked(backend: Backend, trusted: Backend) -> Backend:
     if error > parity.TOLERANCE:
         raise CkptdiffError(f"failed its self-check: it is {error:.1e} away from the CPU kernel")
     return backend
-
-
-def is_out_of_memory(error: RuntimeError) -> bool:
-    return "out of memory" in str(error).lower()
 
 
 def fall_back(device: str, full: Backend) -> Backend:

@@ -60,12 +60,12 @@ def worst_error(got: t.Totals, want: t.Totals, batch: Batch) -> float:
         span_scale[:, [t.NUMEL, t.MIN, t.MAX, t.N_ZERO, t.N_NONFINITE]] = 0
         pair_scale[:, t.N_CHANGED] = adam_scale[:, t.N_EPS] = 0
         # Sketches are subtracted from each other, so they must be as good as float64.
-        sketch_scale = 1e-6 * want.spans[:, t.L1, None]
+        sketch_scale = 1e-6 * np.where(np.isfinite(l1 := want.spans[:, t.L1]), l1, np.abs(want.sketches).sum(1))
         return max(
             _error(got.spans, want.spans, span_scale),
             _error(got.pairs, want.pairs, pair_scale),
             _error(got.adams, want.adams, adam_scale),
-            _error(got.sketches, want.sketches, np.nan_to_num(sketch_scale, nan=np.inf, posinf=np.inf)),
+            _error(got.sketches, want.sketches, sketch_scale[:, None]),
         )
 
 

@@ -34,6 +34,8 @@ def adam_totals(m: torch.Tensor, v: torch.Tensor, eps: float) -> list[float]:
 def sketch_of(x: torch.Tensor, key: int, start: int) -> NDArray[np.float64]:
     sums = np.zeros(sketch.WIDTH)
     for index, block in enumerate(torch.split(x, sketch.WIDTH), start // sketch.WIDTH):
+        if not block.isfinite().all():
+            continue
         rotation, window, flip = sketch.placement(key, index)
         signed = block * torch.from_numpy(sketch.signs()[window : window + len(block)]) * flip
         sums[(np.arange(len(block)) + rotation) % sketch.WIDTH] += signed.numpy()

@@ -4,6 +4,9 @@ Each block of 4,096 elements is multiplied by signs, rotated, and added into 4,0
 rotation one column of a matrix would fall into one sum. The signs are a window into a fixed table,
 flipped as a whole by one more bit: without the flip, blocks that draw the same window would always
 add up, and a constant change of a large model would be overestimated.
+
+A block that is not finite is left out, so a mask of zeros and minus infinity adds nothing. Only a whole tensor
+shows whether it is such a mask: `measure` makes the sketch NaN where it is not.
 """
 
 import hashlib

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint
 from ckptdiff.formats.tensors import shape_text
@@ -21,21 +22,37 @@ MODEL_ROLES = (WEIGHT, "ema", "master", "grad")
 def cell_columns(
     cells: Sequence[Cell], checkpoints: Mapping[int, Checkpoint], totals: t.Totals, hashes: Sequence[int]
 ) -> Columns:
-    # Nothing but 0 and minus infinity is an attention mask, whatever it is called.
-    is_mask = (totals.spans[:, t.MIN] == -np.inf) & (totals.spans[:, t.MAX] == 0)
-    is_mask &= totals.spans[:, t.N_ZERO] + totals.spans[:, t.N_NONFINITE] == totals.spans[:, t.NUMEL]
     kinds = (digests.of_kind(cell.tensor.dtype.name, cell.tensor.shape) for cell in cells)
     return {
         "member": np.array([cell.member for cell in cells], np.int64),
         "role": [cell.role for cell in cells],
         "name": [cell.name + cell.suffix for cell in cells],
         "is_slice": np.array([bool(cell.suffix) for cell in cells], bool),
-        "is_buffer": np.array([cell.name in checkpoints[cell.member].buffers for cell in cells], bool) | is_mask,
+        "is_buffer": np.array([cell.name in checkpoints[cell.member].buffers for cell in cells], bool)
+        | _are_masks(totals),
         "shape": [shape_text(cell.tensor.shape) for cell in cells],
         "dtype": [cell.tensor.dtype.name for cell in cells],
         "digest": np.array([(a + b) & digests.MASK for a, b in zip(hashes, kinds, strict=True)], np.uint64),
         **dict(zip(t.SPAN_COLUMNS, totals.spans.T, strict=True)),
     }
+
+
+def sketch_columns(cells: Sequence[Cell], totals: t.Totals) -> Columns:
+    """The kernels pass over what is not finite. Outside a mask, that must spoil the sketch."""
+    members = np.array([cell.member for cell in cells], np.int64)
+    is_sketched = np.array([cell.sketch_key >= 0 for cell in cells], bool)
+    is_spoilt = is_sketched & (totals.spans[:, t.N_NONFINITE] > 0) & ~_are_masks(totals)
+    sketched = np.unique(members[is_sketched])
+    sums = totals.sketches[sketched]
+    sums[np.isin(sketched, members[is_spoilt])] = np.nan
+    return {"member": sketched, "sums": sums}
+
+
+def _are_masks(totals: t.Totals) -> NDArray[np.bool_]:
+    """Nothing but 0 and minus infinity is an attention mask, whatever it is called."""
+    spans = totals.spans
+    is_two_valued = spans[:, t.N_ZERO] + spans[:, t.N_NONFINITE] == spans[:, t.NUMEL]
+    return np.asarray((spans[:, t.MIN] == -np.inf) & (spans[:, t.MAX] == 0) & is_two_valued)
 
 
 def link_columns(groups: Sequence[Group], totals: t.Totals) -> Columns:

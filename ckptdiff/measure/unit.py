@@ -3,8 +3,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from ckptdiff.formats.files import REQUESTS_IN_FLIGHT, Reader
 from ckptdiff.kernels.batch import Backend
 from ckptdiff.kernels.devices import MAX_GPU_READERS
@@ -60,11 +58,10 @@ def _totals(run: OpenUnit, backend: Backend, threads: int | None) -> dict[str, C
     threads = threads or default_threads(backend, run.remote)
     streamer = Streamer(backend, threads, [member.own for member in run.members], run.failures)
     totals, hashes = streamer.run(groups, run.remote, advance)
-    sketched = np.array(sorted({cell.member for cell in cells if cell.sketch_key >= 0}), np.int64)
     return {
         "cells": rows.cell_columns(cells, run.checkpoints, totals, hashes),
         "links": rows.link_columns(groups, totals),
         "states": rows.state_columns(groups, run.members, run.checkpoints, run.counter, totals),
-        "sketches": {"member": sketched, "sums": totals.sketches[sketched]},
+        "sketches": rows.sketch_columns(cells, totals),
         **lora_tables(run, cells),
     }

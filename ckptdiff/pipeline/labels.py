@@ -10,7 +10,7 @@ import polars as pl
 
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import nearest
-from ckptdiff.pipeline.options import Location
+from ckptdiff.pipeline.options import PATTERN_ERRORS, Location
 from ckptdiff.records import BASE_PREFIX
 from ckptdiff.store.commit import Transaction, commit
 from ckptdiff.store.manifest import existing_manifest, store_volume
@@ -32,7 +32,7 @@ def labeller(cohort: str | None, labels: Location | None) -> Labeller:
     """Checks the pattern and the file now, and gives labels once the runs are known."""
     try:
         pattern = re.compile(cohort) if cohort is not None else None
-    except re.error as error:
+    except PATTERN_ERRORS as error:
         raise CkptdiffError(f"--cohort {cohort!r}: {error}. It is a regular expression, such as 'lr[^_]+'.") from error
     listed = _read_labels(labels) if labels is not None else []
 

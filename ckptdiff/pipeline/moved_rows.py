@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats import containers
 from ckptdiff.formats.checkpoint import Checkpoint
-from ckptdiff.formats.facts import mapping
+from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.files import Reader, stat
 from ckptdiff.formats.tensors import Tensor, sliced
 from ckptdiff.names import EMBEDDING, HEAD

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.checkpoint import Naming
-from ckptdiff.kernels.devices import check_spelling
+from ckptdiff.kernels.devices import check_spelling, check_threads
 from ckptdiff.records import EVERYTHING
 from ckptdiff.selectors import Selector
 from ckptdiff.typed import read_typed
 
 Location = str | os.PathLike[str]
+PATTERN_ERRORS = (re.error, IndexError, OverflowError, RecursionError, ValueError)  # all that `re` raises
 PAIR_MODES = ("all", "baseline", "none")
 
 
@@ -44,8 +45,9 @@ class ScanOptions:
             raise CkptdiffError("no folder was given. Name the one that holds your runs: ckptdiff scan runs/")
         if self.pairs not in (None, *PAIR_MODES):
             raise CkptdiffError(f"--pairs {self.pairs} is none of {', '.join(PAIR_MODES)}.")
-        if (self.threads is not None and self.threads < 1) or self.unit_mb <= 0:
-            raise CkptdiffError("--threads and --unit-mb must be positive.")
+        check_threads(self.threads)
+        if not 0 < self.unit_mb < 2**40:
+            raise CkptdiffError(f"--unit-mb {self.unit_mb} is no size. Give a positive number, such as 8192.")
         for text in self.slices:
             if not Selector.parse(text).suffix:
                 raise CkptdiffError(f"--slice {text!r} has no slice. Write it like '{text}[:, 36:]', or use --only.")
@@ -69,7 +71,8 @@ def naming_of(rename: Sequence[str], param_names: Location | None) -> Naming:
         pattern, equals, replacement = rule.rpartition("=")
         try:
             re.sub(pattern, replacement, "")
-        except (re.error, IndexError) as error:
+            rule.encode()
+        except PATTERN_ERRORS as error:
             raise CkptdiffError(f"--rename {rule!r}: {error}. PATTERN is a regular expression.") from error
         if not equals or not pattern:
             raise CkptdiffError(f"--rename {rule!r} is not PATTERN=REPLACEMENT, as in 'gamma$=weight'.")

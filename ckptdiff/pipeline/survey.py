@@ -91,7 +91,7 @@ class Surveyor:
         for root in roots:
             sources, problems = sources_under(root)
             if not sources and not any(row["root"] == printable(root) for row in self._rows.values()):
-                raise no_checkpoints(root)
+                raise no_checkpoints(root, problems)
             self._survey.problems += problems
             for source in sources:
                 found.setdefault(source.path, Found(root, source, self._naming.stamp(source)))

@@ -8,9 +8,9 @@ from functools import cache
 from itertools import islice
 from queue import SimpleQueue
 
-from ckptdiff.errors import CkptdiffError
+from ckptdiff.errors import CkptdiffError, is_out_of_memory
 from ckptdiff.kernels.batch import Backend
-from ckptdiff.kernels.devices import backends, fall_back, is_out_of_memory
+from ckptdiff.kernels.devices import backends, check_threads, fall_back
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.stream import Progress
 from ckptdiff.measure.unit import measure_unit
@@ -31,8 +31,7 @@ class Devices:
     def measure(
         self, unit: Unit, indexes: IndexCache, threads: int | None, progress: Progress = lambda _: None
     ) -> UnitResult:
-        if threads is not None and threads < 1:
-            raise CkptdiffError("--threads must be at least 1.")
+        check_threads(threads)
         backend = self._free.get()
         try:
             return measure_unit(unit, backend, indexes, threads, progress)

@@ -46,8 +46,10 @@ def export_tensorboard(session: Session, folder: Path) -> int:
             for earlier in target.glob(f"events.out.tfevents.*{SUFFIX}"):
                 earlier.unlink()
             writer = EventFileWriter(str(target), filename_suffix=SUFFIX)
-        except OSError as error:
-            raise CkptdiffError(f"cannot write {target}: {error.strerror}. Choose another folder.") from error
+        except (OSError, UnicodeError) as error:
+            raise CkptdiffError(
+                f"cannot write {target}: {getattr(error, 'strerror', error)}. Choose another folder."
+            ) from error
         for step, rows in groupby(of_run, lambda row: row[2]):
             values = [Summary.Value(tag=tag, simple_value=value) for _, tag, _, value in rows]
             writer.add_event(Event(step=step, summary=Summary(value=values)))

@@ -142,6 +142,8 @@ class S3Volume:
 
 
 def volume_at(location: str) -> Volume:
+    if location != location.encode(errors="replace").decode():  # DuckDB takes a path only as text
+        raise CkptdiffError(f"--store {location!a} has characters that are no text. Choose another name.")
     if not is_remote(location):
         return LocalVolume(location)
     if not location.startswith("s3://"):

@@ -7,6 +7,7 @@ import os
 import pty
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from product import cli, command, rows
@@ -45,6 +46,12 @@ def test_the_summary_fits_a_screen_and_leads_with_the_verdict(study):
         (["scan", "runs", "--rename", "(=x"], "regular expression"),
         (["scan", "runs", "--device", "tpu"], "not a device"),
         (["scan", "runs", "--device", "cuda:99"], "Use --device cpu"),
+        (["scan", "runs", "--unit-mb", "inf"], "is no size"),
+        (["scan", "runs", "--threads", "99999999"], "from 1 to 1024"),
+        (["scan", "runs", "--cohort", "a{99999999999}"], "regular expression"),
+        (["scan", "runs", "--rename", "(?a)(?u)x=y"], "regular expression"),
+        (["check", "--set", "spike_factor=nan"], "is not NAME=NUMBER"),
+        (["summary", "--store", "\udcff"], "no text"),
         (["scan", "s3://me:secret@bucket/runs"], "must not carry credentials"),
         (["sql", "selec 1"], "syntax error"),
         (["sql", "from divergance"], "nearest views: divergence"),
@@ -66,6 +73,34 @@ def test_bad_input_is_one_message_and_status_2(arguments, words, root, monkeypat
     done = cli(*arguments, status=2)
     assert words in done.stderr
     assert (done.stdout, "secret" in done.stderr) == ("", False)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('labels = "~results/labels.csv"', "Did you mean ~/results/labels.csv?"),
+        ("[tool]\nckptdiff = 3", "must be a table"),
+        ('store = "a\\u0000b"', "null character"),
+        ("only = " + "[" * 5000, "not valid TOML"),
+    ],
+    ids=["home", "table", "null", "nested"],
+)
+def test_a_bad_config_value_is_one_message_and_status_2(text, words, root, tmp_path):
+    (tmp_path / "study.toml").write_text(text)
+    assert words in cli("scan", root, "--config", tmp_path / "study.toml", status=2).stderr
+
+
+@pytest.mark.parametrize("arguments", [["check"], ["sql", "from tensors", "--format", "csv"]])
+def test_output_that_cannot_be_written_is_status_2_and_no_finding(arguments, study):
+    arguments = command(*arguments, "--store", study.store)
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert "cannot write the output: No space left" in done.stderr
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(arguments, stdout=writing, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (2, b"")
 
 
 def test_problems_are_counted_and_fail_only_a_strict_scan(root, store):

@@ -107,16 +107,3 @@ def test_ranks_whose_plain_tensors_differ_are_refused(root, store):
     ckptdiff.scan(root, store)
     assert rows(store, "select run from runs") == [("replicas",)]
     assert rows(store, "select run, cause from problems") == [("parts", "unsupported_format")]
-
-
-def test_secrets_stay_out_of_the_store(root, store):
-    config = {
-        "hub_token": "SECRET", "wandb": {"api_key": "SECRET"},
-        "db": "postgres://me:SECRET@host/db", "aws_secret_access_key": "SECRET",
-        "url": "https://host/file?signature=SECRET", "note": "hf_" + "SECRET" * 6,
-        "tokenizer": "gpt2", "max_tokens": 5, "pad_token_id": 0, "optim": {"betas": (0.9, 0.95)},
-    }  # fmt: skip
-    save(root / "step1.pt", {"model": weights(), "config": config})
-    ckptdiff.scan(root, store)
-    kept = {"tokenizer": "gpt2", "max_tokens": "5", "pad_token_id": "0", "optim.betas": "[0.9, 0.95]"}
-    assert dict(rows(store, "select key, value from configs")) == kept

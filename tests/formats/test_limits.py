@@ -69,6 +69,45 @@ def symlink_loops(path):
         (path.parent / name).symlink_to(target)
 
 
+def text(value):
+    return b"X" + struct.pack("<I", len(value)) + value
+
+
+def long_key(path):
+    """3,000 dicts share one key of 20 million characters."""
+    zipped(path, b"\x80\x02" + text(b"a" * 20_000_000) + b"q\x010}q\x020](" + b"}h\x01h\x02s" * 3000 + b"e.")
+
+
+def repeated_key(path):
+    save(path, {"model": weights(), "notes": [{"a" * 999: {}}] * 900_000})
+
+
+def long_prefixes(path):
+    tree = [dict.fromkeys(map(str, range(1000)), torch.ones(1))] * 1000
+    for _ in range(50):
+        tree = {"a" * 200: tree}
+    save(path, tree)
+
+
+def shared_state(path):
+    state = dict.fromkeys(map(str, range(20_000)), 0)
+    save(path, {"model": weights(), "optimizer": {"state": {0: state}, "param_groups": [{"params": [0] * 200_000}]}})
+
+
+def repeated_optimizer(path):
+    save(path, {"model": weights(), "all": [{"state": {}, "param_groups": [{"params": [0] * 100_000}]}] * 100_000})
+
+
+def repeated_items(path):
+    """Each OrderedDict copies the same 100,000 items."""
+    items = b"](" + b"".join(text(b"%d" % i) + b"N\x86" for i in range(100_000)) + b"e\x85q\x020"
+    zipped(path, b"\x80\x02ccollections\nOrderedDict\nq\x010" + items + b"](" + b"h\x01h\x02R" * 100_000 + b"e.")
+
+
+def long_config(path):
+    save(path, {"model": weights(), "config": {f"{i}" + "k" * 100_000: ["--a " * 240] * 64 for i in range(100)}})
+
+
 EMPTY = {"dtype": "F32", "shape": [0], "data_offsets": [0, 0]}
 CASES = {  # each with the cause of its problem, or None if it is read safely
     "nested": (nested, "limit"),
@@ -99,6 +138,13 @@ CASES = {  # each with the cause of its problem, or None if it is read safely
     "nested_json": (lambda p: safetensors(p, b'{"x":' + b"[" * 100_000), "corrupt"),
     "many_tensors": (lambda p: safetensors(p, dict.fromkeys(map(str, range(300_001)), EMPTY)), "limit"),
     "outside_its_folder": (outside_its_folder, "corrupt"),
+    "long_key": (long_key, "no_weights"),
+    "repeated_key": (repeated_key, "limit"),
+    "long_prefixes": (long_prefixes, "limit"),
+    "shared_state": (shared_state, "limit"),
+    "repeated_optimizer": (repeated_optimizer, "limit"),
+    "repeated_items": (repeated_items, "limit"),
+    "long_config": (long_config, None),
     "symlink_loops": (symlink_loops, None),
 }
 

@@ -4,8 +4,10 @@ import json
 from typing import Any
 
 from ckptdiff.errors import CheckpointError
+from ckptdiff.formats.checkpoint import Facts
 from ckptdiff.formats.containers import safetensors, torch_legacy, torch_zip
-from ckptdiff.formats.files import File, Reader
+from ckptdiff.formats.containers.pickles import mapping
+from ckptdiff.formats.files import READ_ERROR, File, Reader
 
 SAVE_AGAIN = "Save the weights with torch.save or as safetensors."
 OTHER_FORMATS = {
@@ -37,11 +39,24 @@ def load_json(reader: Reader, file: File) -> dict[str, Any]:
     try:
         content = json.loads(reader.read(file))
     except (ValueError, RecursionError) as error:
+        where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise CheckpointError(
             "corrupt",
-            f"{file.name} is not valid JSON. It may still be being written; the next scan will try again.",
+            f"{file.name} is not valid JSON{where}. Correct it, unless it is still being written; "
+            "the next scan will try again.",
         ) from error
     return content if isinstance(content, dict) else {}
+
+
+def load_config(reader: Reader, file: File, facts: Facts) -> dict[Any, Any]:
+    """A config that cannot be read is noted in `facts`, and does not cost the weights beside it their rows."""
+    try:
+        return load_json(reader, file) if file.name.endswith(".json") else mapping(load(reader, file))
+    except CheckpointError as error:
+        if error.cause in ("changed", READ_ERROR):
+            raise
+        facts.unread[file.path] = f"{error.detail} The weights were measured without this config."
+        return {}
 
 
 def _diagnosis(file: File, head: bytes) -> CheckpointError:

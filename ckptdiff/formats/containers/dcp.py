@@ -50,6 +50,7 @@ def load(
     places: dict[str, dict[Shape, Range]] = {}
     sizes: dict[str, dict[Shape, Shape]] = {}
     tree: dict[Any, Any] = {}
+    budget = limits.Budget()
     try:
         for file in metadata:
             fields = pickles.load(reader.read(file), BUILDERS)[0].fields
@@ -60,6 +61,7 @@ def load(
                 places.setdefault(str.__str__(index.fields["fqn"]), {})[corner] = _place(info.fields, shards)
             # Without collectives each rank lists only its own chunks.
             for key, item in fields["state_dict_metadata"].items():
+                budget.spend(len(item.fields.get("chunks", ())) // 8)
                 for chunk in item.fields.get("chunks", ()):
                     sizes.setdefault(key, {})[checked_shape(chunk.fields["offsets"])] = checked_shape(
                         chunk.fields["sizes"]

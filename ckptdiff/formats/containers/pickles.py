@@ -30,13 +30,23 @@ class Record:
     args: tuple[Any, ...]
     state: Any = None
     items: dict[Any, Any] = field(default_factory=dict)
+    _merged: dict[Any, Any] | None = None
 
     @property
     def fields(self) -> dict[Any, Any]:
         state = self.state
         if isinstance(state, tuple) and len(state) == 2:  # an object's dict, then its slots
-            return {key: value for part in state if isinstance(part, dict) for key, value in part.items()}
+            if self._merged is None:
+                self._merged = {key: value for part in state if isinstance(part, dict) for key, value in part.items()}
+            return self._merged
         return state if isinstance(state, dict) else {}
+
+
+def mapping(value: Any) -> dict[Any, Any]:
+    """A dict, or the items or fields of an object such as `argparse.Namespace`."""
+    if isinstance(value, Record):
+        return value.items or value.fields
+    return value if isinstance(value, dict) else {}
 
 
 class StateDict(dict[Any, Any]):
@@ -52,6 +62,8 @@ class CutShort(CheckpointError):
 Builders = dict[tuple[str, str], Callable[..., Any]]
 
 _U4, _I4, _F8 = (struct.Struct(code).unpack_from for code in ("<I", "<i", ">d"))
+# Text is cut just past the longest name, in any script. Nothing that is read from a pickle needs more of it.
+_TEXT_BYTES = 4 * (limits.NAME_LENGTH + 1)
 _CONSTANTS = {0x4E: None, 0x88: True, 0x89: False, 0x29: ()}
 _SIZED = {  # opcode: the width of the length, and what the bytes become
     0x8C: (1, "text"), 0x8D: (8, "text"), 0x55: (1, "text"), 0x54: (4, "text"),
@@ -62,7 +74,7 @@ _LINES: dict[int, Callable[[bytes], Any]] = {
     0x49: lambda line: line == b"01" if line in (b"00", b"01") else int(line),
     0x4C: lambda line: int(line.rstrip(b"L")),
     0x46: float,
-    0x56: lambda line: line.decode("raw-unicode-escape"),
+    0x56: lambda line: line.decode("raw-unicode-escape", "replace"),
 }
 
 
@@ -90,7 +102,7 @@ def load(
 def _key(key: Any) -> Any:
     """Only what hashes in constant time, and without collisions that a file could choose."""
     if isinstance(key, tuple):
-        flat = len(key) <= 16 and all(isinstance(part, str | int | None) for part in key)
+        flat = len(key) <= 16 and all(isinstance(part, str | int | None) and len(str(part)) <= 100 for part in key)
         return repr(key) if flat else object()
     return hex(key) if isinstance(key, int) and abs(key) >= 1 << 60 else key
 
@@ -117,6 +129,7 @@ class _Machine:
         self.marks: list[int] = []
         self.memo: dict[int, Any] = {}
         self.ran_out = False
+        self.copied = limits.Budget()
 
     def run(self, at: int) -> tuple[Any, int]:
         """The opcodes that every tensor takes are here, most frequent first; the others are in `rare`."""
@@ -141,9 +154,10 @@ class _Machine:
                     mark = marks.pop()
                     stack[mark:] = (tuple(stack[mark:]),)
                 elif op == 0x58:  # BINUNICODE
-                    end = at + 4 + _U4(data, at)[0]
-                    push(data[at + 4 : end].decode("utf-8", "replace"))
-                    at = end
+                    size = _U4(data, at)[0]
+                    at += 4
+                    push(data[at : at + (size if size < _TEXT_BYTES else _TEXT_BYTES)].decode("utf-8", "replace"))
+                    at += size
                 elif op == 0x52 or op == 0x81:  # REDUCE, NEWOBJ
                     args = pop()
                     stack[-1] = self.call(stack[-1], args)
@@ -178,7 +192,11 @@ class _Machine:
         if type(function) is not Global:
             return Record(Global("", "object"), args)
         builder = self.builders.get((function.module, function.name))
-        return builder(*args) if builder else Record(function, args)
+        if not builder:
+            return Record(function, args)
+        if args and type(args[0]) in (list, tuple) and function.name == "OrderedDict":
+            self.copied.spend(len(args[0]))
+        return builder(*args)
 
     def marked(self) -> list[Any]:
         mark = self.marks.pop()
@@ -191,7 +209,7 @@ class _Machine:
         self.ran_out = end < 0
         if self.ran_out:
             raise ValueError("no end of line")
-        return self.data[at:end], end + 1
+        return self.data[at : min(end, at + _TEXT_BYTES)], end + 1
 
     def rare(self, op: int, at: int) -> int:
         data, stack = self.data, self.stack
@@ -202,7 +220,7 @@ class _Machine:
             if kind == "int":
                 stack.append(int.from_bytes(raw[:256], "little", signed=True))
             else:
-                stack.append(raw.decode("utf-8", "replace") if kind == "text" else raw)
+                stack.append(raw[:_TEXT_BYTES].decode("utf-8", "replace") if kind == "text" else raw)
             return min(end, len(data))
         if op in _LINES:
             line, at = self.line(at)
@@ -262,6 +280,8 @@ class _Machine:
                 state = stack.pop()
                 if isinstance(stack[-1], Record):
                     stack[-1].state = state
+                    if isinstance(state, tuple):  # whose parts `fields` will merge
+                        self.copied.spend(sum(len(part) for part in state[:2] if isinstance(part, dict)))
                 elif isinstance(stack[-1], StateDict):
                     stack[-1].from_module = True
             case 0x93:  # STACK_GLOBAL

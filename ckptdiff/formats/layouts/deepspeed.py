@@ -13,8 +13,8 @@ from typing import Any
 from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import containers
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Folder, Source
-from ckptdiff.formats.containers.pickles import Record
-from ckptdiff.formats.facts import facts_of, mapping
+from ckptdiff.formats.containers.pickles import Record, mapping
+from ckptdiff.formats.facts import facts_of
 from ckptdiff.formats.files import File, Reader, stat
 from ckptdiff.formats.layouts import huggingface
 from ckptdiff.formats.tensors import Shape, Tensor, stacked, window

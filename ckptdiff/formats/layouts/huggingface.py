@@ -7,7 +7,8 @@ from typing import Any
 from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import containers
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Facts, Folder, Source
-from ckptdiff.formats.facts import count, flattened, mapping, number
+from ckptdiff.formats.containers.pickles import mapping
+from ckptdiff.formats.facts import count, flattened, number
 from ckptdiff.formats.files import File, Reader
 from ckptdiff.formats.layouts.plain import add_companion
 from ckptdiff.formats.tree import contents_of
@@ -66,11 +67,11 @@ def read(reader: Reader, source: Source) -> Contents:
             contents.tensors[WEIGHT] |= {f"{further[1]}.{key}": t for key, t in other.tensors.get(WEIGHT, {}).items()}
     contents.model_config = add_records(reader, contents.facts, files)
     if "adapter_config.json" in files:
-        contents.lora = containers.load_json(reader, files["adapter_config.json"])
-        modules = contents.lora.get("target_modules")
+        adapter = containers.load_config(reader, files["adapter_config.json"], contents.facts)
+        contents.lora, modules = adapter or None, adapter.get("target_modules")
         # PEFT saves a set, in an order that changes from one process to the next.
         stable = {"target_modules": sorted(map(str, modules))} if isinstance(modules, list) else {}
-        contents.facts.config |= flattened(contents.lora | stable, "adapter")
+        contents.facts.config |= flattened(adapter | stable, "adapter")
     markers = {
         "trainer_state.json": "hf_trainer",
         "random_states_0.pkl": "accelerate",
@@ -82,10 +83,10 @@ def read(reader: Reader, source: Source) -> Contents:
 
 def add_records(reader: Reader, facts: Facts, files: dict[str, File]) -> dict[str, Any]:
     """Add the step, loss and config from the files that Trainer keeps, and give the model's config."""
-    config = containers.load_json(reader, files["config.json"]) if "config.json" in files else {}
+    config = containers.load_config(reader, files["config.json"], facts) if "config.json" in files else {}
     facts.config |= flattened(config, "model" if "model_type" in config else "")
     if "training_args.bin" in files:
-        arguments = mapping(containers.load(reader, files["training_args.bin"]))
+        arguments = containers.load_config(reader, files["training_args.bin"], facts)
         facts.config |= flattened({key: value for key, value in arguments.items() if key != "distributed_state"})
     if "trainer_state.json" in files:
         state = containers.load_json(reader, files["trainer_state.json"])

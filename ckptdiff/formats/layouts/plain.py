@@ -6,8 +6,9 @@ import re
 from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import containers
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Folder, Source
+from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.containers.safetensors import SortedTensors
-from ckptdiff.formats.facts import flattened, mapping
+from ckptdiff.formats.facts import flattened
 from ckptdiff.formats.files import File, Reader, stat
 from ckptdiff.formats.layouts import lightning
 from ckptdiff.formats.tree import contents_of
@@ -69,7 +70,7 @@ def read(reader: Reader, source: Source) -> Contents:
     for file in companions:
         add_companion(reader, contents, file)
     if not contents.facts.config and (config := stat(posixpath.join(source.folder, "config.json"))):
-        contents.facts.config = flattened(containers.load_json(reader, config))
+        contents.facts.config = flattened(containers.load_config(reader, config, contents.facts))
     return contents
 
 

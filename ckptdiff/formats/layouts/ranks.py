@@ -7,7 +7,7 @@ from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import containers, ties
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Folder, Source
 from ckptdiff.formats.containers.dtensor import Shard
-from ckptdiff.formats.facts import mapping
+from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.files import File, Reader
 from ckptdiff.formats.layouts.plain import BYSTANDER, COMPANION, FILLER
 from ckptdiff.formats.tensors import Tensor, joined

@@ -1,5 +1,6 @@
 """Add each optimizer's state to a checkpoint's index, under the names of its parameters."""
 
+from ckptdiff.formats import limits
 from ckptdiff.formats.checkpoint import Checkpoint, Contents, Naming, ParameterState
 from ckptdiff.formats.facts import count
 from ckptdiff.formats.files import Reader
@@ -12,7 +13,9 @@ COUNTERS_SAMPLED = 4
 
 
 def attach_optimizers(reader: Reader, checkpoint: Checkpoint, contents: Contents, naming: Naming) -> None:
-    optimizers = [groups_of(reader, saved) for saved in contents.optimizers]
+    budget = limits.Budget()
+    budget.spend(len(contents.optimizers) * len(checkpoint.weights) // 16)  # each is matched with all the weights
+    optimizers = [groups_of(reader, saved, budget) for saved in contents.optimizers]
     named = name_slots(checkpoint, optimizers, contents, naming)
     model_roles = set(checkpoint.tensors)
     for number, groups in enumerate(optimizers):

@@ -45,11 +45,12 @@ def _by_stored_names(checkpoint: Checkpoint, slots: list[Slot], naming: Naming) 
     shifts |= {(first.removesuffix(name), "") for name in known if first.endswith(f".{name}")}
 
     def shifted(drop: str, add: str) -> list[str] | None:
-        names = [add + name.removeprefix(drop) for _, name in stored]
-        fit = (
-            name in known and slot.shape in (None, known[name]) for (slot, _), name in zip(stored, names, strict=True)
-        )
-        return names if all(fit) else None
+        names = []
+        for slot, name in stored:
+            names.append(name := add + name.removeprefix(drop))
+            if name not in known or slot.shape not in (None, known[name]):
+                return None
+        return names
 
     options = [names for names in [shifted("", "")] if names] or [n for shift in shifts if (n := shifted(*shift))]
     if len(options) > 1:

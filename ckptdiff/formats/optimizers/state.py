@@ -2,18 +2,21 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from ckptdiff.formats import limits
 from ckptdiff.formats.checkpoint import Settings
 from ckptdiff.formats.containers.dtensor import Shard
-from ckptdiff.formats.facts import count, mapping, number
+from ckptdiff.formats.containers.pickles import mapping
+from ckptdiff.formats.facts import count, number
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.tensors import Shape, Tensor, Unreadable, joined, quantised
 
 FLAT_KEY = re.compile(r"(state|param_groups)\.(.+)\.(\w+)")
 FULL_SIZE = ("exp_avg", "exp_avg_sq", "momentum_buffer", "variance", "square_avg", "sum", "momentum")
 BITSANDBYTES_BLOCKS = (256, 2048)  # since and before its release 0.44
+NODES_IN_A_SLOT = 4  # what making one costs, against visiting a value
 
 
 @dataclass(slots=True)
@@ -36,7 +39,8 @@ def as_state_dict(node: dict[Any, Any]) -> dict[Any, Any] | None:
     if "param_groups" in node:
         return node
     first = next(iter(node), None)
-    if "state" in node and len(node) == 1 and any("exp_avg" in mapping(s) for s in mapping(node["state"]).values()):
+    states = islice(mapping(node.get("state")).values(), 64)
+    if len(node) == 1 and any("exp_avg" in mapping(state) for state in states):
         return node
     if not isinstance(first, str) or not FLAT_KEY.fullmatch(first):
         return None
@@ -58,7 +62,7 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else []
 
 
-def groups_of(reader: Reader, optimizer: dict[Any, Any]) -> list[Group]:
+def groups_of(reader: Reader, optimizer: dict[Any, Any], budget: limits.Budget) -> list[Group]:
     # DCP turns every key into text.
     states = {_plain_key(key): mapping(state) for key, state in mapping(optimizer.get("state")).items()}
     groups, index = [], 0
@@ -69,10 +73,12 @@ def groups_of(reader: Reader, optimizer: dict[Any, Any]) -> list[Group]:
         keys, names = listed(saved.get("params")), listed(saved.get("param_names"))
         if index + len(keys) > limits.TENSORS:
             raise limits.exceeded("the number of its optimizer's parameters", limits.TENSORS)
+        budget.spend(1 + NODES_IN_A_SLOT * len(keys) + len(names))
         settings, slots = _settings(reader, saved), []
         for position, key in enumerate(map(_plain_key, keys)):
             stored_as = names[position] if len(names) == len(keys) else key
             state = states.get(key, {})
+            budget.spend(len(state), sum(len(name) for name in (stored_as, *state) if type(name) is str))
             tensors = _tensors(state)
             counter = state.get("step", saved.get("step")) if state else None  # apex counts for the whole group
             counter = counter if isinstance(counter, Tensor) else count(reader, counter)

@@ -326,14 +326,14 @@ def add_block(args: Any, dtype: Any, fast: bool, group: Any, firsts: Any, first:
         source, target = args[arg.DATA] + span[batch.OFFSET], args[arg.WIDENED] + 4 * BLOCK * s
         blocks[s] = widen(source, first, n, span[batch.ENCODING], args[arg.BYTE_VALUES], target)
         x, out = at(blocks[s], dtype), at(args[arg.SPAN_TOTALS] + 8 * SPAN_ROW * (base + s), float64)
-        norms[s] = refused
+        norms[s], nonfinite_before = refused, out[totals.N_NONFINITE]
         if fast and body:
             norms[s] = add_span(narrow_zeros(), at(blocks[s], float32), start, body, out, not no)
         if body and norms[s] == refused:
             add_span(wide_zeros(), x, start, body, out, no)
         if body < n:
             add_span(single_zero(), x, body, n, out, no)
-        if span[batch.SKETCH_ROW] >= 0:
+        if span[batch.SKETCH_ROW] >= 0 and out[totals.N_NONFINITE] == nonfinite_before:
             sums = at(args[arg.SKETCHES] + 8 * BLOCK * span[batch.SKETCH_ROW], float64)
             block = (args[arg.START] + args[arg.DONE] + first) // BLOCK
             add_sketch(x, n, span[batch.SKETCH_KEY], block, args[arg.SIGNS], sums)

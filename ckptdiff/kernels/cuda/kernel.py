@@ -94,8 +94,9 @@ def measure_spans(
         low = tl.minimum(low, tl.min(tl.where(inside, x, float("inf"))))
         high = tl.maximum(high, tl.max(tl.where(inside, x, -float("inf"))))
         zeros += tl.sum((inside & (x == 0)).to(tl.int32)).to(tl.float64)
-        nonfinite += tl.sum((x - x != 0).to(tl.int32)).to(tl.float64)
-        if tl.load(span + 2) >= 0:
+        block_nonfinite = tl.sum((x - x != 0).to(tl.int32))
+        nonfinite += block_nonfinite.to(tl.float64)
+        if (tl.load(span + 2) >= 0) & (block_nonfinite == 0):
             block = (first + start + done) // BLOCK
             add_sketch(x, inside, tl.load(span + 3), block, signs, sketches + tl.load(span + 2) * BLOCK)
         first += tl.num_programs(1) * BLOCK
