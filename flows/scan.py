@@ -6,8 +6,8 @@ from prefect import flow
 
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.pipeline.options import ScanOptions
-from ckptdiff.pipeline.progress import Meter
 from ckptdiff.pipeline.session import ScanResult, ScanSession
+from ckptdiff.progress import Meter
 
 from .announce import announce
 from .units import measure_all

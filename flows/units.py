@@ -13,10 +13,10 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from ckptdiff.errors import CkptdiffError, require
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.stream import Progress
+from ckptdiff.measure.workers import RETRY_DELAYS, Interrupt, devices, worker_indexes
 from ckptdiff.pipeline.options import ScanOptions
-from ckptdiff.pipeline.progress import Meter
 from ckptdiff.pipeline.session import ScanSession
-from ckptdiff.pipeline.workers import RETRY_DELAYS, Interrupt, devices, worker_indexes
+from ckptdiff.progress import Meter
 from ckptdiff.records import Unit, UnitResult
 
 

@@ -12,7 +12,7 @@ from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.report.text import counted, table, wrapped
 
 if TYPE_CHECKING:
-    from ckptdiff.pipeline.compare import Sides
+    from ckptdiff.pairwise.compare import Sides
 
 ROW_COLUMNS = ("name", "index", "token", "l2", "rel_l2", "n_changed", "n_rows", "n_unmoved")
 TENSOR_COLUMNS = ("role", "name", "shape", "dtype", "numel", "is_buffer", "named_by", "layout", "step")
@@ -50,8 +50,8 @@ def diff(
       ckptdiff diff pretrained/ finetuned/ --frozen 'encoder.layer.0.*'
       ckptdiff diff pretrained/ finetuned/ --rows word_embeddings
     """
-    from ckptdiff.pipeline.compare import COLUMNS, compare, frozen_rows, open_sides
-    from ckptdiff.pipeline.options import naming_of
+    from ckptdiff.arguments import naming_of
+    from ckptdiff.pairwise.compare import COLUMNS, compare, frozen_rows, open_sides
     from ckptdiff.report.checkpoint_text import diff_lines, differs, frozen_lines
 
     sides = open_sides(a, b, naming_of(rename, param_names))
@@ -71,7 +71,7 @@ def diff(
 
 
 def _print_moved_rows(sides: "Sides", selector: str, axis: int, top: int, form: str) -> bool:
-    from ckptdiff.pipeline.moved_rows import moved_rows
+    from ckptdiff.pairwise.moved_rows import moved_rows
 
     matrices, noun = moved_rows(sides, selector, axis, top), "column" if axis in (1, -1) else "row"
     for matrix in matrices:
@@ -107,11 +107,11 @@ def inspect(checkpoint: str, rename: Sequence[str], param_names: str | None, for
     Example:
       ckptdiff inspect runs/seed1/checkpoint-500
     """
+    from ckptdiff.arguments import naming_of
     from ckptdiff.discover.places import Stored, place_of
     from ckptdiff.discover.walk import one_source
     from ckptdiff.formats.files import absolute
     from ckptdiff.formats.index import open_checkpoint
-    from ckptdiff.pipeline.options import naming_of
     from ckptdiff.report.checkpoint_text import inspect_lines
 
     source = one_source(absolute(checkpoint))

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection
 
 import polars as pl
 
+from ckptdiff.arguments import PATTERN_ERRORS, Location
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import nearest
-from ckptdiff.pipeline.options import PATTERN_ERRORS, Location
 from ckptdiff.records import BASE_PREFIX
 from ckptdiff.store.commit import Transaction, commit
 from ckptdiff.store.manifest import existing_manifest, store_volume

@@ -1,19 +1,14 @@
 """What a scan can be told, checked before anything is read."""
 
-import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ckptdiff.arguments import Location
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.formats.checkpoint import Naming
 from ckptdiff.kernels.devices import check_spelling, check_threads
 from ckptdiff.records import EVERYTHING
 from ckptdiff.selectors import Selector
-from ckptdiff.typed import read_typed
 
-Location = str | os.PathLike[str]
-PATTERN_ERRORS = (re.error, IndexError, OverflowError, RecursionError, ValueError)  # all that `re` raises
 PAIR_MODES = ("all", "baseline", "none")
 
 
@@ -38,6 +33,7 @@ class ScanOptions:
     device: str = "auto"
     threads: int | None = None
     unit_mb: float = 8192
+    exclude: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_spelling(self.device)
@@ -58,32 +54,3 @@ class ScanOptions:
         if self.only and EVERYTHING not in given:
             return tuple(sorted(given))
         return (EVERYTHING, *sorted(text for text in given if text.endswith("]")))
-
-
-def listed(value: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
-    """One value where several are allowed."""
-    return [os.fspath(value)] if isinstance(value, str | os.PathLike) else [os.fspath(each) for each in value]
-
-
-def naming_of(rename: Sequence[str], param_names: Location | None) -> Naming:
-    renames = []
-    for rule in rename:
-        pattern, equals, replacement = rule.rpartition("=")
-        try:
-            re.sub(pattern, replacement, "")
-            rule.encode()
-        except PATTERN_ERRORS as error:
-            raise CkptdiffError(f"--rename {rule!r}: {error}. PATTERN is a regular expression.") from error
-        if not equals or not pattern:
-            raise CkptdiffError(f"--rename {rule!r} is not PATTERN=REPLACEMENT, as in 'gamma$=weight'.")
-        renames.append((pattern, replacement))
-    if param_names is None:
-        return Naming(tuple(renames))
-    # One name on a line, or a printed list.
-    lines = (
-        line for line in read_typed(param_names, "--param-names").splitlines() if not line.lstrip().startswith("#")
-    )
-    names = re.findall(r"[^\s,;'\"\[\]]+", "\n".join(lines))
-    if not names:
-        raise CkptdiffError(f"--param-names {param_names} is empty. List the parameters' names, one on each line.")
-    return Naming(tuple(renames), tuple(names))

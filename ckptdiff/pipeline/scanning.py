@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from ckptdiff.pipeline.options import Location, ScanOptions, listed
-from ckptdiff.pipeline.progress import Meter
+from ckptdiff.arguments import Location, listed
+from ckptdiff.measure.workers import devices, measure_here
+from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.session import ScanResult, ScanSession
-from ckptdiff.pipeline.workers import devices, measure_here
+from ckptdiff.progress import Meter
 
 __all__ = ["ScanResult", "run_scan", "scan"]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from ckptdiff.arguments import naming_of
 from ckptdiff.discover.places import printable
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.files import absolute
@@ -15,7 +16,7 @@ from ckptdiff.pipeline.bookkeeping import Books
 from ckptdiff.pipeline.collect import Collector
 from ckptdiff.pipeline.copies import check_copies
 from ckptdiff.pipeline.labels import apply_labels, labeller
-from ckptdiff.pipeline.options import ScanOptions, naming_of
+from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.references import References
 from ckptdiff.pipeline.survey import Surveyor
 from ckptdiff.plan.planner import Plan, Wishes, plan

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
+from ckptdiff.catalog.families import Family, families_of, lined_up, mismatches, under_names_of
 from ckptdiff.names import line_up, natural
 from ckptdiff.plan import pairs as pairing
-from ckptdiff.plan.families import Family, families_of, lined_up, mismatches, under_names_of
 from ckptdiff.plan.jobs import Work, jobs_of, units_of
 from ckptdiff.records import (
     BASE_PREFIX,

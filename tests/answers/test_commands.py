@@ -161,7 +161,7 @@ def test_colour_only_on_a_terminal_and_not_under_no_color(study):
 
 def test_long_work_shows_bytes_rate_and_time_left():
     work = (
-        "from ckptdiff.pipeline.progress import Meter; "
+        "from ckptdiff.progress import Meter; "
         "import time\nwith Meter() as m:\n m.expect(10**9)\n for _ in range(16): time.sleep(0.1); m.advance(10**7)"
     )
     shown = on_a_terminal(sys.executable, "-c", work)

@@ -19,7 +19,7 @@ FAILING = """
 import errno, os, sys
 from ckptdiff import cli
 from ckptdiff.formats.files import Reader
-from ckptdiff.pipeline import workers
+from ckptdiff.measure import workers
 
 left, preadv, measure = [int(sys.argv.pop(1))], os.preadv, workers.measure_unit
 

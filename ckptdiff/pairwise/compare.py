@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ckptdiff.arguments import Location, listed, naming_of
+from ckptdiff.catalog.families import lined_up
 from ckptdiff.discover.walk import one_source
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats.checkpoint import Checkpoint, Naming
 from ckptdiff.formats.files import absolute
 from ckptdiff.formats.tensors import Shape, shape_of
 from ckptdiff.measure.opening import IndexCache
+from ckptdiff.measure.workers import devices
 from ckptdiff.names import line_up, natural
-from ckptdiff.pipeline.options import Location, listed, naming_of
-from ckptdiff.pipeline.progress import Meter
-from ckptdiff.pipeline.workers import devices
-from ckptdiff.plan.families import lined_up
+from ckptdiff.progress import Meter
 from ckptdiff.records import EVERYTHING, CheckpointId, Columns, Job, Member, Pair, Unit
 from ckptdiff.selectors import Selector
 

@@ -15,7 +15,7 @@ from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.files import Reader, stat
 from ckptdiff.formats.tensors import Tensor, sliced
 from ckptdiff.names import EMBEDDING, HEAD
-from ckptdiff.pipeline.compare import Sides
+from ckptdiff.pairwise.compare import Sides
 from ckptdiff.selectors import Selector
 
 CHUNK = 1 << 20

@@ -1,0 +1,1 @@
+"""Two checkpoints, with no store."""
