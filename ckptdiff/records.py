@@ -15,6 +15,8 @@ Columns = dict[str, Any]  # a table: a list or an array for each column
 
 EVERYTHING = "*"  # the selector that a scan without `--only` has
 BASE_PREFIX = "base:"
+# Raise this when a scan measures more than it did. Checkpoints of an earlier edition are then topped up.
+EDITION = 2
 
 
 class CheckpointId(NamedTuple):
@@ -40,20 +42,6 @@ class Problem(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
-    """A checkpoint that is in the store, on disk, or both."""
-
-    id: CheckpointId
-    stamp: str
-    architecture: str
-    nbytes: int
-    measured: frozenset[str] = frozenset()  # the selectors whose rows the store has
-    source: Source | None = None  # None once its files are gone
-    naming: Naming = field(default_factory=Naming)
-    is_borrowed: bool = False  # the source is a kept reference, or lies under another root: good for pairs only
-
-
-@dataclass(frozen=True, slots=True)
 class Member:
     """A checkpoint's part in a job."""
 
@@ -74,6 +62,7 @@ class Job:
     selectors: tuple[str, ...]
     spectra: bool = False  # singular values instead of totals; `pairs` then give each member's reference
     for_store: bool = True  # without a store there is no use for sketches or Adam's update
+    weights_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +82,7 @@ class Unit:
         """The same whenever the same files are measured in the same way."""
         job = self.job
         members = [(member.id, member.stamp, member.own) for member in job.members]
-        described = ascii((members, job.pairs, job.selectors, job.spectra, self.first, self.end))
+        described = ascii((EDITION, members, job.pairs, job.selectors, job.spectra, self.first, self.end))
         return xxhash.xxh3_128_hexdigest(described.encode())
 
 
@@ -113,8 +102,3 @@ class UnitResult:
     @property
     def is_worth_retrying(self) -> bool:
         return any(cause == READ_ERROR for cause, _ in self.failures.values())
-
-
-def spectra_mark(selector: str, reference: CheckpointId | None) -> str:
-    """How `Known.measured` notes that spectra were taken."""
-    return f"spectra of {selector} since {tuple(reference or ())}"

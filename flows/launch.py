@@ -16,7 +16,7 @@ from ckptdiff.errors import CkptdiffError, require
 from ckptdiff.formats.files import absolute, exists, is_remote
 from ckptdiff.measure.workers import devices
 from ckptdiff.pipeline.options import ScanOptions
-from ckptdiff.pipeline.session import ScanResult
+from ckptdiff.pipeline.scanning import ScanResult
 from ckptdiff.store.manifest import store_volume
 
 from .scan import IncompleteScan, scan_flow

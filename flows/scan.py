@@ -1,13 +1,13 @@
 """The flow. Its typed parameters and their descriptions are the form in Prefect's UI."""
 
+from functools import partial
 from typing import Literal
 
 from prefect import flow
 
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.pipeline.options import ScanOptions
-from ckptdiff.pipeline.session import ScanResult, ScanSession
-from ckptdiff.progress import Meter
+from ckptdiff.pipeline.scanning import ScanResult, run_scan
 
 from .announce import announce
 from .units import measure_all
@@ -44,6 +44,7 @@ def scan_flow(
     unit_mb: float = 8192,
     dask: str | None = None,
     strict: bool = False,
+    exclude: list[str] | None = None,
 ) -> ScanResult:
     """Measure the checkpoints that are new, and announce what was found.
 
@@ -67,26 +68,29 @@ def scan_flow(
         unit_mb: The size of a unit of work, in MB.
         dask: The address of a Dask scheduler to measure on.
         strict: Fail the run if anything was left out.
+        exclude: Globs of files and folders to leave out.
     """
     options = ScanOptions(
-        *(
-            roots,
-            store,
-            only or (),
-            slices or (),
-            frozen or (),
-            base,
-            baseline,
-            pairs,
-            rename or (),
-            param_names,
-        ),
-        *(cohort, labels, spectra, keep_reference, device, threads, unit_mb),
+        roots,
+        store,
+        only=only or (),
+        slices=slices or (),
+        frozen=frozen or (),
+        base=base,
+        baseline=baseline,
+        pairs=pairs,
+        rename=rename or (),
+        param_names=param_names,
+        cohort=cohort,
+        labels=labels,
+        spectra=spectra,
+        keep_reference=keep_reference,
+        device=device,
+        threads=threads,
+        unit_mb=unit_mb,
+        exclude=exclude or (),
     )
-    with Meter() as meter:
-        session = ScanSession(options, meter.opened)
-        measure_all(session, options, dask, meter)
-        result = session.finish()
+    result = run_scan(options, partial(measure_all, dask=dask))
     announce(result.store)
     if result.failed_units or (strict and result.problems):
         raise IncompleteScan(result)

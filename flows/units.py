@@ -15,7 +15,7 @@ from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.stream import Progress
 from ckptdiff.measure.workers import RETRY_DELAYS, Interrupt, devices, worker_indexes
 from ckptdiff.pipeline.options import ScanOptions
-from ckptdiff.pipeline.session import ScanSession
+from ckptdiff.pipeline.scanning import Results
 from ckptdiff.progress import Meter
 from ckptdiff.records import Unit, UnitResult
 
@@ -54,13 +54,11 @@ def measure(work: Work) -> UnitResult:
     return result
 
 
-def measure_all(session: ScanSession, options: ScanOptions, dask: str | None, meter: Meter) -> None:
-    waiting = list(session.collector.units())[::-1]
-    if not waiting:
-        return
-    meter.expect(sum(unit.nbytes for unit in waiting))
-    interrupt = Interrupt(meter.advance)
-    local = None if dask else (session.cache, interrupt.advance)
+def measure_all(
+    units: list[Unit], options: ScanOptions, indexes: IndexCache, meter: Meter, dask: str | None
+) -> Results:
+    waiting, interrupt = units[::-1], Interrupt(meter.advance)
+    local = None if dask else (indexes, interrupt.advance)
     running: dict[Any, Unit] = {}
     with _runner(dask, options.device) as (runner, slots), interrupt:
         while waiting or running:
@@ -72,9 +70,9 @@ def measure_all(session: ScanSession, options: ScanOptions, dask: str | None, me
             try:
                 result = future.result()
             except Exception as error:  # noqa: BLE001 - a unit's failure becomes rows in `problems`
-                session.collector.lose(unit, f"{type(error).__name__}: {error}")
+                yield unit, f"{type(error).__name__}: {error}"
             else:
-                session.collector.accept(unit, result)
+                yield unit, result
                 meter.advance(result.bytes_read if dask else 0)
 
 

@@ -23,7 +23,7 @@ estimated as (
     from stored('missing_pairs')
     inner join sketches as a on a.run = run_a and a.step = step_a
     inner join sketches as b on b.run = run_b and b.step = step_b
-    anti join stored('pairs') using (kind, run_a, step_a, run_b, step_b)
+    anti join (from stored('pairs') where list_contains(measured, '*')) using (kind, run_a, step_a, run_b, step_b)
     where a.basis = b.basis
 ),
 

@@ -9,26 +9,5 @@
 --   mean, std, min, max: over its elements; std divides by numel
 --   n_zero, n_nonfinite: how many elements are zero, and how many NaN or infinite
 --   digest: of its dtype, shape and bits
-select
-    run,
-    step,
-    role,
-    name,
-    layer_of(name) as layer,
-    family_of(name) as family,
-    is_buffer,
-    is_slice,
-    shape::bigint[] as shape,
-    dtype,
-    numel,
-    l1,
-    sqrt(sq) as l2,
-    "sum" / nullif(numel, 0) as mean,
-    sqrt(greatest(centred_sq, centred_sq * 0) / nullif(numel, 0)) as std,
-    case when numel > 0 then "min" end as "min",
-    case when numel > 0 then "max" end as "max",
-    n_zero,
-    n_nonfinite,
-    format('{:016x}', digest) as digest
-from stored('tensors')
-where not starts_with(run, 'base:')
+select * exclude (version)
+from tensor_statistics('tensors')

@@ -13,13 +13,14 @@ from ckptdiff.report.text import counted, size
 
 if TYPE_CHECKING:
     from ckptdiff.pipeline.options import ScanOptions
-    from ckptdiff.pipeline.session import ScanResult
+    from ckptdiff.pipeline.scanning import ScanResult
 
 PROBLEMS_SHOWN = 3
 
 scan_options = shared.together(
     click.argument("roots", metavar="ROOT...", nargs=-1, required=True, type=shared.PATH),
     shared.store,
+    shared.repeating("--exclude", metavar="GLOB", meaning="Leave out these files or folders, as 'data' or '*.tmp.pt'."),
     shared.selection,
     click.option("--base", metavar="CHECKPOINT", type=shared.PATH, help="Also compare every checkpoint with this one."),
     click.option(

@@ -42,6 +42,7 @@ class Stored:
 @dataclass(frozen=True, slots=True)
 class Place:
     run: str
+    home: str  # the run's folder, the same from any root
     step: int | None
     numbered: bool  # by its name, as `last.ckpt` is not
     stem: str  # tells it from others in its run that have no step
@@ -75,8 +76,15 @@ def place_of(root: str, source: Source, stored: Stored) -> Place:
     run = [name for index, name in names if index >= len(above)]
     marks = [mark for mark in RUN_MARK.findall(stem) if mark not in "/".join(name for _, name in names[-2:])]
     run = [*run, *marks] or [name for _, name in names[-1:]]
-    step = _step(stored, number, is_step)
-    return Place(printable("/".join(run)) or "run", step, number is not None, printable(stem or folders[-1]))
+    last = names[-1][0] if names else 0
+    home = [name for index, name in enumerate(folders[: last + 1]) if index != own]
+    return Place(
+        run=printable("/".join(run)) or "run",
+        home=printable("/".join([*home, *marks])) or "/",
+        step=_step(stored, number, is_step),
+        numbered=number is not None,
+        stem=printable(stem or folders[-1]),
+    )
 
 
 def printable(path: str) -> str:

@@ -52,7 +52,8 @@ class Aligner:
         together: dict[tuple[object, ...], list[Cell]] = defaultdict(list)
         for index, checkpoint in self.checkpoints.items():
             member = job.members[index]
-            all_roles = (member.own or member.id in across) and not member.id.run.startswith(BASE_PREFIX)
+            is_base = member.id.run.startswith(BASE_PREFIX)
+            all_roles = (member.own or member.id in across) and not is_base and not job.weights_only
             for cell in self._cells(index, member, checkpoint, all_roles):
                 key, role = member.lined_up.get(cell.name, cell.name), cell.role
                 # Only weights are compared between steps. Adam's moments are read side by side.

@@ -39,18 +39,19 @@ def of_tensor(reader: Reader, tensor: Tensor) -> int:
 
 
 def of_weights(digests: Mapping[str, int], ties: Mapping[str, str]) -> str:
-    """A checkpoint's digest: each distinct content once, under the least of its names.
+    """A checkpoint's digest, from those of its weights under their names.
 
-    So it does not matter whether a tie was stored as an alias or twice, nor what prefix all names have.
+    It does not matter whether a tie was stored as an alias or twice, nor what prefix all names have.
     """
-    # A head that is tied to an embedding is often not stored at all, so its name must not count.
-    aliases = [(later, digests[kept]) for later, kept in ties.items() if kept in digests and not EMBEDDING.search(kept)]
-    prefix = common_prefix([*digests, *(later for later, _ in aliases)])
-    names: dict[int, str] = {}
-    for name, digest in sorted([*digests.items(), *aliases], reverse=True):
-        names[digest] = name.removeprefix(prefix)
-    total = sum(xxhash.xxh3_64_intdigest(name.encode(), digest) for digest, name in names.items())
+    named = {**digests, **{later: digests[kept] for later, kept in counted_ties(ties).items() if kept in digests}}
+    prefix = common_prefix(named)
+    total = sum(xxhash.xxh3_64_intdigest(name.removeprefix(prefix).encode(), digest) for name, digest in named.items())
     return f"{total & MASK:016x}"
+
+
+def counted_ties(ties: Mapping[str, str]) -> dict[str, str]:
+    """A head that is tied to an embedding is often not stored at all, so its name must not count."""
+    return {later: kept for later, kept in ties.items() if not EMBEDDING.search(kept)}
 
 
 def of_checkpoint(checkpoint: Checkpoint, selectors: Sequence[Selector] = ()) -> str:

@@ -1,59 +1,88 @@
 """What a scan records beside its totals. Each scan tries everything under its roots again, so it replaces
 what earlier ones recorded of those roots and runs, and leaves the rest."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import cache
 
 import polars as pl
 
+from ckptdiff.catalog.copies import check_copies
+from ckptdiff.catalog.listing import Listing, root_of
+from ckptdiff.catalog.reconcile import Reconciled
 from ckptdiff.discover.places import printable
-from ckptdiff.pipeline.copies import CopyRow
-from ckptdiff.pipeline.survey import Found
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.formats.checkpoint import Source
+from ckptdiff.measure import digests
+from ckptdiff.measure.opening import IndexCache
+from ckptdiff.pipeline.collect import Collector
+from ckptdiff.pipeline.labels import Label, apply_labels
 from ckptdiff.plan.planner import Plan
-from ckptdiff.records import CheckpointId, Problem
-from ckptdiff.store.commit import Transaction
-from ckptdiff.store.publish import OF_CHECKPOINT
-from ckptdiff.store.schema import CHECKPOINT, frame
+from ckptdiff.records import EVERYTHING, Problem
+from ckptdiff.selectors import Selector
+from ckptdiff.store.entries import copies_frame
+from ckptdiff.store.publish import OF_CHECKPOINT, Publisher
+from ckptdiff.store.schema import frame, pairs_frame
+from ckptdiff.store.supersede import supersede_pairs
+from ckptdiff.store.transaction import Transaction
 
 OF_PLAN = "plan"  # the scope of a problem between checkpoints. That of an unreadable one is its root.
 
 
-@dataclass(frozen=True, slots=True)
-class Books:
-    store: Transaction
-    roots: list[str]
-    runs: list[str]
+def refuse_if_nothing_is_readable(catalog: Reconciled, listing: Listing, publisher: Publisher) -> None:
+    if not catalog.entries and catalog.problems:
+        publisher.commit(lambda store: _record_problems(store, listing, [], catalog.problems, []), reads=())
+        first = catalog.problems[0]
+        raise CkptdiffError(
+            f"none of the {len(catalog.problems)} checkpoints can be read. The first, {first.path}: {first.detail}"
+        )
 
-    def record_problems(self, of_files: Sequence[Problem], of_plan: Sequence[Problem]) -> list[Problem]:
-        """Gives all the problems that these roots and runs now have."""
-        ours = pl.col("run").is_in(self.runs).fill_null(False) | pl.col("scope").is_in(self.roots)
-        # Every plan finds the mismatches of all runs anew, but the missing pairs only of its own.
-        replanned = (pl.col("scope") == OF_PLAN) & (pl.col("cause") != "pair_missing")
-        kept = self.store.read("problems").filter(~(ours & (pl.col("scope") != OF_CHECKPOINT) | replanned))
-        rows = [(*problem, self._root_of(problem)) for problem in of_files]
-        problems = pl.concat([kept, frame("problems", [*rows, *((*problem, OF_PLAN) for problem in of_plan)])])
-        self.store.replace("problems", problems := problems.sort(problems.columns))
-        return [Problem(*row[:-1]) for row in problems.filter(ours).iter_rows()]
 
-    def record_plan(self, plan: Plan) -> None:
-        kept = self.store.read("missing_pairs").filter(~pl.any_horizontal(pl.col("run_a", "run_b").is_in(self.runs)))
-        lost = pl.concat([kept, frame("missing_pairs", [(pair.kind, *pair.a, *pair.b) for pair in plan.lost])])
-        self.store.replace("missing_pairs", lost.sort(lost.columns))
-        self.store.upsert("labels", frame("labels", [(run, "baseline", "true") for run in plan.baselines]), ["key"])
+def close_books(
+    publisher: Publisher,
+    listing: Listing,
+    catalog: Reconciled,
+    plan: Plan,
+    collector: Collector,
+    labels: list[Label],
+    indexes: IndexCache,
+) -> list[Problem]:
+    """Gives all the problems that these roots and runs now have."""
+    chosen = [] if EVERYTHING in listing.selectors else [Selector.parse(text) for text in listing.selectors]
 
-    def record_copies(self, copies: Sequence[CopyRow]) -> None:
-        kept = self.store.read("copies").filter(~pl.col("run").is_in(self.runs))
-        self.store.replace("copies", pl.concat([kept, frame("copies", copies)]).sort("run", "location"))
+    @cache
+    def digest_of(source: Source) -> str:
+        return digests.of_checkpoint(indexes.open(source, listing.naming), chosen)
 
-    def record_whereabouts(self, whereabouts: Mapping[CheckpointId, Found]) -> None:
-        """The new paths of checkpoints whose root has moved."""
-        now = [(*each, f.stamp, f.path, printable(f.root), f.location) for each, f in whereabouts.items()]
-        columns = [*CHECKPOINT, "stamp", "path", "root", "location"]
-        if now:
-            places = pl.DataFrame(now, schema=columns, orient="row")
-            self.store.replace(
-                "checkpoints", self.store.read("checkpoints").update(places, on=columns[:3]).sort(CHECKPOINT)
-            )
+    copies, conflicts = check_copies(catalog.copies, collector.entries.values(), listing.selectors, digest_of)
+    of_files, runs = [*catalog.problems, *collector.problems.values(), *conflicts], sorted(catalog.runs)
+    problems: list[Problem] = []
 
-    def _root_of(self, problem: Problem) -> str:
-        return next((root for root in self.roots if (problem.path or "").startswith(root)), self.roots[0])
+    def change(store: Transaction) -> None:
+        problems[:] = _record_problems(store, listing, runs, of_files, plan.problems)
+        supersede_pairs(store, plan.outdated)
+        others = store.read("missing_pairs").filter(~pl.any_horizontal(pl.col("run_a", "run_b").is_in(runs)))
+        lost = pl.concat([others, pairs_frame(plan.lost)])
+        store.replace("missing_pairs", lost.sort(lost.columns))
+        others = store.read("copies").filter(~pl.col("run").is_in(runs))
+        ours = copies_frame(copy for copy in copies if copy.run in catalog.runs)
+        store.replace("copies", pl.concat([others, ours]).sort("path"))
+        store.upsert("labels", frame("labels", [(run, "baseline", "true") for run in plan.baselines]), ["key"])
+        apply_labels(store, labels)
+
+    publisher.commit(change, reads=runs)
+    return problems
+
+
+def _record_problems(
+    store: Transaction, listing: Listing, runs: list[str], of_files: Sequence[Problem], of_plan: Sequence[Problem]
+) -> list[Problem]:
+    roots = list(map(printable, listing.roots))
+    is_under_a_root = pl.any_horizontal((pl.col("path") + "/").str.starts_with(f"{root}/") for root in roots)
+    ours = (pl.col("run").is_in(runs) | is_under_a_root).fill_null(False) | pl.col("scope").is_in(roots)
+    # Every plan finds the mismatches of all runs anew, but the missing pairs only of its own.
+    replanned = (pl.col("scope") == OF_PLAN) & (pl.col("cause") != "pair_missing")
+    kept = store.read("problems").filter(~(ours & (pl.col("scope") != OF_CHECKPOINT) | replanned))
+    rows = [(*problem, root_of(problem.path or "", listing.roots) or roots[0]) for problem in of_files]
+    problems = pl.concat([kept, frame("problems", [*rows, *((*problem, OF_PLAN) for problem in of_plan)])])
+    store.replace("problems", problems := problems.sort(problems.columns))
+    return list(map(Problem._make, problems.filter(ours).select(Problem._fields).iter_rows()))

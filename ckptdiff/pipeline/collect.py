@@ -1,24 +1,37 @@
-"""Gather the results of units, in any order, and commit each job once it is whole."""
+"""Gather the results of units, in any order, and deliver each job once it is whole."""
 
+import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
+from ckptdiff.catalog.entry import Entry, spectra_mark
+from ckptdiff.catalog.reconcile import Reconciled
 from ckptdiff.discover.places import printable
 from ckptdiff.formats.checkpoint import WEIGHT
 from ckptdiff.measure import digests
-from ckptdiff.pipeline.survey import Survey
-from ckptdiff.records import BASE_PREFIX, EVERYTHING, CheckpointId, Job, Problem, Unit, UnitResult
-from ckptdiff.store.commit import commit
-from ckptdiff.store.frames import Frames, frames_of
+from ckptdiff.plan.planner import Plan
+from ckptdiff.records import EDITION, EVERYTHING, CheckpointId, Job, Problem, Unit, UnitResult
+from ckptdiff.store.frames import Frames, frames_of, without
 from ckptdiff.store.pending import Pending
-from ckptdiff.store.publish import publish
-from ckptdiff.store.schema import CHECKPOINT, conformed
-from ckptdiff.store.volumes import Volume
+from ckptdiff.store.publish import Delivery, Publisher
+from ckptdiff.store.schema import conformed
+from ckptdiff.store.tables import CHECKPOINT
+
+# Quick jobs share a commit, which makes fewer and larger files. A kill costs at most this much finished work.
+COMMIT_SECONDS = 2.0
+
+
+@dataclass(slots=True)
+class Tally:
+    """What a scan has done, over all its tries."""
+
+    measured: set[CheckpointId] = field(default_factory=set)
+    n_pairs: int = 0
+    bytes_read: int = 0
 
 
 @dataclass(slots=True)
@@ -34,85 +47,111 @@ class _Progress:
 
 
 class Collector:
-    def __init__(self, volume: Volume, survey: Survey, jobs: list[list[Unit]]) -> None:
-        self._volume, self._survey, self._pending = volume, survey, Pending(volume)
-        self._jobs = deque(_Progress(units) for units in jobs)
+    def __init__(self, publisher: Publisher, catalog: Reconciled, plan: Plan, tally: Tally) -> None:
+        self._publisher, self._runs, self._plan, self._tally = publisher, catalog.runs, plan, tally
+        self._pending = Pending(publisher.store.volume)
+        self._jobs = deque(_Progress(units) for units in plan.jobs)
         self._by_job = {id(progress.job): progress for progress in self._jobs}
+        self._delivery, self._delivered, self._committed_at = Delivery(), list[_Progress](), -np.inf
+        self.entries = dict(catalog.entries)  # as the store will have them
         self.problems: dict[tuple[str | None, str], Problem] = {}
-        self.measured: set[CheckpointId] = set()
-        self.n_pairs = self.bytes_read = self.failed_units = 0
+        self.failed_units = 0
         for progress in self._jobs:
             for unit in progress.units if len(progress.units) > 1 else ():
                 if (frames := self._pending.load(unit)) is not None:
                     progress.results[unit.first] = frames
-        self._publish_ready()
+        self._deliver_ready()
 
-    def units(self) -> Iterator[Unit]:
+    def units(self) -> list[Unit]:
         """Those that no earlier scan left a result for."""
-        return (unit for progress in list(self._jobs) for unit in progress.units if unit.first not in progress.results)
+        return [unit for progress in self._jobs for unit in progress.units if unit.first not in progress.results]
 
-    def accept(self, unit: Unit, result: UnitResult) -> None:
-        progress, frames = self._by_job[id(unit.job)], frames_of(unit.job, result)
-        self.bytes_read += result.bytes_read
-        self.failed_units += result.is_worth_retrying
-        for index, (cause, detail) in result.failures.items():
-            member = unit.job.members[index]
-            progress.failed.add(member.id)
-            self._note(Problem(printable(member.source.path), *member.id, None, cause, printable(detail)))
-        progress.results[unit.first] = frames
-        if len(progress.results) < len(progress.units) and not result.failures:
-            self._pending.save(unit, frames)
-        self._publish_ready()
+    def accept(self, unit: Unit, result: UnitResult | str) -> None:
+        """Text says why a unit failed outright. The rest of its job then waits in the store for the next scan."""
+        progress, members = self._by_job[id(unit.job)], unit.job.members
+        if isinstance(result, str):
+            progress.lost += 1
+            self.failed_units += 1
+            detail = f"a unit of work failed ({result}). The next scan will try again."
+            failures = {index: ("unit_failed", detail) for index, member in enumerate(members) if member.own}
+        else:
+            failures, frames = result.failures, frames_of(unit.job, result)
+            self._tally.bytes_read += result.bytes_read
+            self.failed_units += result.is_worth_retrying
+            progress.results[unit.first] = frames
+            if len(progress.results) < len(progress.units) and not failures:
+                self._pending.save(unit, frames)
+        for index, (cause, detail) in failures.items():
+            progress.failed.add(members[index].id)
+            problem = Problem(printable(members[index].source.path), *members[index].id, None, cause, printable(detail))
+            self.problems.setdefault((problem.path, cause), problem)
+        self._deliver_ready()
 
-    def lose(self, unit: Unit, why: str) -> None:
-        """A unit failed outright. The rest of its job waits in the store for the next scan."""
-        self._by_job[id(unit.job)].lost += 1
-        self.failed_units += 1
-        detail = f"a unit of work failed ({why}). The next scan will try again."
-        for member in (member for member in unit.job.members if member.own):
-            self._note(Problem(printable(member.source.path), *member.id, None, "unit_failed", detail))
-        self._publish_ready()
+    def flush(self) -> None:
+        if self._delivered:
+            reads = {member.id.run for progress in self._delivered for member in progress.job.members}
+            writes = reads & self._runs | {each.run for each in self._delivery.entries}
+            self._publisher.deliver(self._delivery, reads, writes)
+            for progress in self._delivered:
+                self._count(progress)
+                for unit in progress.units:
+                    self._pending.drop(unit)
+            self._delivery, self._delivered, self._committed_at = Delivery(), [], time.monotonic()
 
-    def _note(self, problem: Problem) -> None:
-        self.problems.setdefault((problem.path, problem.cause), problem)
-
-    def _publish_ready(self) -> None:
+    def _deliver_ready(self) -> None:
         """In the plan's order, since a job's pairs lean on the checkpoints of the jobs before it."""
         while self._jobs and len(self._jobs[0].results) + self._jobs[0].lost == len(self._jobs[0].units):
             progress = self._jobs.popleft()
             if not progress.lost:
-                self._publish(progress)
+                self._deliver(progress)
             progress.results = {first: {} for first in progress.results}
+            if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
+                self.flush()
 
-    def _publish(self, progress: _Progress) -> None:
-        job, headers = progress.job, self._survey.headers
+    def _deliver(self, progress: _Progress) -> None:
+        job, delivery, stored_pairs = progress.job, self._delivery, self._publisher.pairs
         parts = [progress.results[unit.first] for unit in progress.units]
-        frames = {table: pl.concat(part[table] for part in parts) for table in parts[0]}
+        # A checkpoint that an earlier job failed on is not in the store, and neither may its pairs be.
+        unstored = (m.id for m in job.members if (job.spectra or not m.own) and not self.entries[m.id].is_stored)
+        progress.failed.update(unstored)
+        if job.spectra:
+            progress.failed.update([pair.b for pair in job.pairs if pair.a in progress.failed])
+        frames = {table: without(pl.concat(part[table] for part in parts), progress.failed) for table in parts[0]}
+        own = [self.entries[m.id] for m in job.members if m.own and m.id not in progress.failed]
+        delivery.stored_entries |= {entry.id for entry in own if entry.is_stored} - delivery.entries.keys()
+        for entry in self._with_spectra(job, own) if job.spectra else self._with_totals(job, own, frames):
+            self.entries[entry.id] = delivery.entries[entry.id] = entry
+            delivery.displaced.update(self._plan.displaced.get(entry.id, ()))
         if not job.spectra:
             frames["sketches"] = self._whole_sketches(frames["sketches"])
-            if EVERYTHING in job.selectors:
-                self._take_digests(frames["tensors"])
-        change = partial(
-            publish,
-            job=job,
-            frames=frames,
-            headers=headers,
-            architectures=self._survey.architectures,
-            failed=progress.failed,
-        )
-        commit(self._volume, change)
-        for unit in progress.units:
-            self._pending.drop(unit)
-        self.measured |= {m.id for m in job.members if m.own and not m.id.run.startswith(BASE_PREFIX)} - progress.failed
-        self.n_pairs += 0 if job.spectra else sum(progress.failed.isdisjoint((p.a, p.b)) for p in job.pairs)
+            for pair in (pair for pair in job.pairs if progress.failed.isdisjoint((pair.a, pair.b))):
+                delivery.pairs[pair] = stored_pairs.get(pair, frozenset()).union(job.selectors)
+            delivery.stored_pairs.update(pair for pair in job.pairs if pair in stored_pairs)
+        delivery.frames.append(frames)
+        self._delivered.append(progress)
 
-    def _take_digests(self, tensors: pl.DataFrame) -> None:
-        weights = (
-            tensors.filter((pl.col("role") == WEIGHT) & ~pl.col("is_slice")).group_by(CHECKPOINT).agg("name", "digest")
-        )
-        for run, step, names, values in weights.iter_rows():
-            header = self._survey.headers[CheckpointId(run, step)]
-            header.digest = digests.of_weights(dict(zip(names, values, strict=True)), header.ties)
+    def _count(self, progress: _Progress) -> None:
+        job, failed = progress.job, progress.failed
+        self._tally.measured |= {m.id for m in job.members if m.own and not self.entries[m.id].is_base} - failed
+        self._tally.n_pairs += 0 if job.spectra else sum(failed.isdisjoint((p.a, p.b)) for p in job.pairs)
+
+    def _with_totals(self, job: Job, own: list[Entry], frames: Frames) -> Iterator[Entry]:
+        weights = frames["tensors"].filter((pl.col("role") == WEIGHT) & ~pl.col("is_slice"))
+        by_id = {
+            CheckpointId(run, step): dict(zip(names, values, strict=True))
+            for run, step, names, values in weights.group_by(CHECKPOINT).agg("name", "digest").iter_rows()
+        }
+        for entry in own:
+            if EVERYTHING in job.selectors:
+                entry = replace(entry, digest=digests.of_weights(by_id[entry.id], entry.opened.ties))
+            edition = EDITION if entry.is_due(job.selectors) else entry.edition
+            yield replace(entry, measured=entry.measured.union(job.selectors), edition=edition)
+
+    def _with_spectra(self, job: Job, own: list[Entry]) -> Iterator[Entry]:
+        since = {pair.b: self.entries[pair.a].stamp for pair in job.pairs}
+        for entry in own:
+            marks = (spectra_mark(selector, since.get(entry.id, "")) for selector in job.selectors)
+            yield replace(entry, measured=entry.measured.union(marks))
 
     def _whole_sketches(self, parts: pl.DataFrame) -> pl.DataFrame:
         """A sketch is linear: that of a checkpoint is the sum of those of its units."""
@@ -125,7 +164,7 @@ class Collector:
         columns = {
             "run": [each.run for each in sums],
             "step": [each.step for each in sums],
-            "basis": [self._survey.headers[each].sketch_basis for each in sums],
+            "basis": [self.entries[each].opened.sketch_basis for each in sums],
             "sums": np.stack(list(sums.values())),
         }
         return conformed("sketches", pl.DataFrame(columns))

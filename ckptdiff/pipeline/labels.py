@@ -12,9 +12,10 @@ from ckptdiff.arguments import PATTERN_ERRORS, Location
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import nearest
 from ckptdiff.records import BASE_PREFIX
-from ckptdiff.store.commit import Transaction, commit
+from ckptdiff.store.commit import commit
 from ckptdiff.store.manifest import existing_manifest, store_volume
 from ckptdiff.store.schema import frame
+from ckptdiff.store.transaction import Transaction
 from ckptdiff.typed import read_typed
 
 log = logging.getLogger(__name__)

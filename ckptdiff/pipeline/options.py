@@ -1,9 +1,10 @@
 """What a scan can be told, checked before anything is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from ckptdiff.arguments import Location
+from ckptdiff.catalog.entry import without_covered
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.kernels.devices import check_spelling, check_threads
 from ckptdiff.records import EVERYTHING
@@ -18,6 +19,7 @@ class ScanOptions:
 
     roots: Sequence[Location]
     store: Location | None = None
+    _: KW_ONLY
     only: Sequence[str] = ()
     slices: Sequence[str] = ()
     frozen: Sequence[str] = ()
@@ -51,6 +53,4 @@ class ScanOptions:
     def selectors(self) -> tuple[str, ...]:
         """What is to be measured. What is declared frozen must be, to be checked."""
         given = {str(Selector.parse(text)) for text in (*self.only, *self.slices, *self.frozen)}
-        if self.only and EVERYTHING not in given:
-            return tuple(sorted(given))
-        return (EVERYTHING, *sorted(text for text in given if text.endswith("]")))
+        return without_covered(given if self.only else {EVERYTHING, *given})

@@ -2,11 +2,14 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
+from ckptdiff.catalog.entry import Entry
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats import files
 from ckptdiff.formats.checkpoint import Checkpoint, Naming, Source
@@ -14,7 +17,7 @@ from ckptdiff.formats.containers.safetensors import DTYPE_NAMES
 from ckptdiff.formats.index import as_problem
 from ckptdiff.formats.layouts import plain
 from ckptdiff.measure.opening import IndexCache
-from ckptdiff.records import BASE_PREFIX, CheckpointId, Known
+from ckptdiff.records import CheckpointId
 
 MARKER = "ckptdiff-reference"
 CODES = {name: code for code, name in DTYPE_NAMES.items()}
@@ -26,59 +29,70 @@ class References:
         if files.is_remote(location):
             raise CkptdiffError(f"--keep-reference {location}: it must be a local folder.")
         for root in (root for root in roots if not files.is_remote(root)):
-            if self._folder.resolve().is_relative_to(Path(root).resolve()):
+            if Path(os.path.realpath(location)).is_relative_to(os.path.realpath(root)):
                 raise CkptdiffError(
                     f"--keep-reference {location} lies among the checkpoints of {root}. Choose a folder outside."
                 )
-        if self._folder.is_dir() and not (self._folder / MARKER).exists() and any(self._folder.iterdir()):
-            raise CkptdiffError(f"--keep-reference {location} holds other files. Choose a new or empty folder.")
+        with self._explained("Choose another folder."):
+            if self._folder.exists() and not (self._folder / MARKER).exists() and any(self._folder.iterdir()):
+                raise CkptdiffError(f"--keep-reference {location} holds other files. Choose a new or empty folder.")
 
-    def stand_in(self, known: dict[CheckpointId, Known]) -> None:
-        """Let the kept weights be the source of each checkpoint whose own files are gone."""
-        for each, entry in known.items():
-            if entry.source is None and (file := files.stat(str(self._path(entry)))):
-                known[each] = replace(
-                    entry, source=Source(plain.NAME, file.path, (file,)), naming=Naming(), is_borrowed=True
-                )
+    def standing_in(self, entries: Mapping[CheckpointId, Entry]) -> dict[CheckpointId, Entry]:
+        """With the kept weights as the source of each checkpoint whose own files are gone."""
+        by_name = {path.name: path for path in self._kept()}
+        result = dict(entries)
+        for each, entry in entries.items():
+            if entry.source is None and by_name:
+                # By its digest it is found under the name that its run had then, too.
+                path = by_name.get(self._path(entry).name) if entry.digest else None
+                if file := files.stat(str(path or self._path(replace(entry, digest=None)))):
+                    source = Source(plain.NAME, file.path, (file,))
+                    result[each] = replace(entry, source=source, naming=Naming(), is_borrowed=True)
+        return result
 
     def refresh(
-        self,
-        known: Mapping[CheckpointId, Known],
-        measured: Mapping[CheckpointId, str | None],
-        cache: IndexCache,
+        self, entries: Mapping[CheckpointId, Entry], readable: Mapping[CheckpointId, Entry], cache: IndexCache
     ) -> int:
         """Keep what is now first and latest, drop the rest, and give the bytes that are kept."""
-        by_run: dict[str, list[Known]] = {}
-        for each in sorted(measured.keys() & known.keys()):
-            if not each.run.startswith(BASE_PREFIX):
-                by_run.setdefault(each.run, []).append(known[each])
-        try:
+        by_run: dict[str, list[Entry]] = defaultdict(list)
+        for each in sorted(entries):
+            if entries[each].is_stored and not entries[each].is_base:
+                by_run[each.run].append(entries[each])
+        wanted = {self._path(entry): entry.id for of_run in by_run.values() for entry in (of_run[0], of_run[-1])}
+        with self._explained("The scan's rows are stored. Free space or grant access."):
             self._folder.mkdir(parents=True, exist_ok=True)
             (self._folder / MARKER).touch()
-            for entries in by_run.values():
-                wanted = {self._path(entry): entry for entry in (entries[0], entries[-1])}
-                for path, entry in wanted.items():
-                    if not path.exists() and entry.source:
-                        self._keep(entry, path, cache)
-                if self._path(entries[-1]).exists():
-                    for path in set(self._path(entries[0]).parent.glob("step*")) - wanted.keys():
-                        path.unlink()
-            return sum(path.stat().st_size for path in self._folder.glob("*/step*.safetensors"))
+            for path, each in wanted.items():
+                if not path.exists() and readable[each].source:
+                    self._keep(readable[each], path, cache)
+            lasts = [self._path(of_run[-1]) for of_run in by_run.values()]
+            up_to_date = {path.parent for path in lasts if path.exists()}
+            names = {path.name for path in wanted if path.exists()}
+            for path in self._kept():
+                if path not in wanted and (path.parent in up_to_date or path.name in names):
+                    path.unlink()
+            return sum(path.stat().st_size for path in self._kept())
+
+    def _kept(self) -> list[Path]:
+        return list(self._folder.glob("run-*/step*.safetensors"))
+
+    def _path(self, entry: Entry) -> Path:
+        content = f"{entry.digest}-{entry.architecture}" if entry.digest else entry.stamp
+        return self._folder / f"run-{quote(entry.id.run, safe='')}" / f"step{entry.id.step}-{content}.safetensors"
+
+    @contextmanager
+    def _explained(self, way_out: str) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
-            raise CkptdiffError(
-                f"--keep-reference {self._folder}: {error.strerror}. The scan's rows are stored. "
-                "Free space or grant access."
-            ) from error
+            raise CkptdiffError(f"--keep-reference {self._folder}: {error.strerror}. {way_out}") from error
 
-    def _path(self, entry: Known) -> Path:
-        return self._folder / f"run-{quote(entry.id.run, safe='')}" / f"step{entry.id.step}-{entry.stamp}.safetensors"
-
-    def _keep(self, entry: Known, path: Path, cache: IndexCache) -> None:
+    def _keep(self, entry: Entry, path: Path, cache: IndexCache) -> None:
         assert entry.source is not None
         path.parent.mkdir(exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
         try:
-            _write_weights(cache.open(entry.source, entry.naming), partial)
+            _write_weights(cache.open(entry.source, entry.naming or Naming()), partial)
             if all(files.stat(file.path) == file for file in entry.source.files):
                 partial.replace(path)
         except CheckpointError:

@@ -1,14 +1,50 @@
-"""A scan in one process."""
+"""A scan, top to bottom: reconcile, plan, measure, publish. Who measures the units is up to the caller."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass, replace
 
 from ckptdiff.arguments import Location, listed
+from ckptdiff.catalog.disk import DiskEvidence
+from ckptdiff.catalog.listing import list_roots
+from ckptdiff.catalog.reconcile import reconcile
+from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.workers import devices, measure_here
+from ckptdiff.pipeline import notices
+from ckptdiff.pipeline.bookkeeping import close_books, refuse_if_nothing_is_readable
+from ckptdiff.pipeline.collect import Collector, Tally
+from ckptdiff.pipeline.frozen import check_selectors, declared_selectors, frozen_rows
 from ckptdiff.pipeline.options import ScanOptions
-from ckptdiff.pipeline.session import ScanResult, ScanSession
+from ckptdiff.pipeline.planning import check_baseline, plan_scan
+from ckptdiff.pipeline.request import Request, request_of
 from ckptdiff.progress import Meter
+from ckptdiff.records import Unit, UnitResult
+from ckptdiff.store.commit import current
+from ckptdiff.store.entries import Recall, read_catalog
+from ckptdiff.store.publish import OutdatedError, Publisher
 
 __all__ = ["ScanResult", "run_scan", "scan"]
+
+log = logging.getLogger(__name__)
+
+# For each unit, in any order: its result, or why there is none.
+Results = Generator[tuple[Unit, UnitResult | str], None, None]
+Measurer = Callable[[list[Unit], ScanOptions, IndexCache, Meter], Results]
+
+
+@dataclass(frozen=True, slots=True)
+class ScanResult:
+    """What one scan did."""
+
+    store: str
+    n_runs: int
+    n_checkpoints: int  # in the store, from these runs
+    n_measured: int  # by this scan
+    n_pairs: int  # by this scan
+    bytes_read: int
+    problems: tuple[str, ...]  # a sentence for each of their rows in the `problems` view
+    failed_units: int
 
 
 def scan(
@@ -29,26 +65,90 @@ def scan(
     keep_reference: Location | None = None,
     device: str = "auto",
     threads: int | None = None,
+    exclude: str | Iterable[str] = (),
 ) -> ScanResult:
     """Measure what is new under one folder or several, as `ckptdiff scan` does with the same options.
 
     Raises `CkptdiffError` where the command would exit with status 2.
     """
     options = ScanOptions(
-        *(listed(root), store, listed(only), listed(slices), listed(frozen), base, baseline, pairs),
-        *(listed(rename), param_names, cohort, labels, spectra, keep_reference, device, threads),
+        listed(root),
+        store,
+        only=listed(only),
+        slices=listed(slices),
+        frozen=listed(frozen),
+        base=base,
+        baseline=baseline,
+        pairs=pairs,
+        rename=listed(rename),
+        param_names=param_names,
+        cohort=cohort,
+        labels=labels,
+        spectra=spectra,
+        keep_reference=keep_reference,
+        device=device,
+        threads=threads,
+        exclude=listed(exclude),
     )
     return run_scan(options)
 
 
-def run_scan(options: ScanOptions) -> ScanResult:
-    if options.device.startswith("cuda"):
+def run_scan(options: ScanOptions, measure: Measurer | None = None) -> ScanResult:
+    if measure is None and options.device.startswith("cuda"):
         devices(options.device)  # refuse before anything is read, also when nothing is new
+    request, indexes, tally = request_of(options), IndexCache(), Tally()
     with Meter() as meter:
-        session = ScanSession(options, meter.opened)
-        if units := list(session.collector.units()):
-            pool = devices(options.device)
-            meter.expect(sum(unit.nbytes for unit in units))
-            for unit, result in measure_here(units, pool, session.cache, options.threads, meter.advance):
-                session.collector.accept(unit, result)
-        return session.finish()
+        while True:
+            try:
+                return _scan_once(request, measure or _in_this_process, indexes, meter, tally)
+            except OutdatedError:  # each time, another writer has got further, so this ends
+                log.info("Another writer has changed these runs. Going on from what it stored.")
+
+
+def _scan_once(request: Request, measure: Measurer, indexes: IndexCache, meter: Meter, tally: Tally) -> ScanResult:
+    options, store = request.options, current(request.volume)
+    stored = read_catalog(store)
+    publisher = Publisher(store, stored.pairs)
+
+    listing = list_roots(replace(request.listing, selectors=declared_selectors(options, store)), stored, indexes)
+    evidence = DiskEvidence(listing, Recall(store, stored), indexes, meter, options.threads)
+    catalog = reconcile(stored, listing, evidence)
+    tally.bytes_read += evidence.bytes_read
+    refuse_if_nothing_is_readable(catalog, listing, publisher)
+    check_selectors(options, catalog)
+    check_baseline(options, catalog)
+    labels = request.label(catalog.every_run)
+    publisher.apply(catalog, frozen_rows(options, catalog, stored, store))
+    for notice in (*notices.of_changes(stored, catalog), *notices.of_reading(listing, catalog)):
+        log.warning(notice)
+
+    plan, readable = plan_scan(request, listing, catalog, publisher, evidence)
+    for notice in plan.notices if plan.jobs else ():
+        log.warning(notice)
+
+    collector = Collector(publisher, catalog, plan, tally)
+    if units := collector.units():
+        meter.expect(sum(unit.nbytes for unit in units))
+        with closing(measure(units, options, indexes, meter)) as results:
+            for unit, result in results:
+                collector.accept(unit, result)
+    collector.flush()
+
+    problems = close_books(publisher, listing, catalog, plan, collector, labels, indexes)
+    if request.references:
+        size = request.references.refresh(collector.entries, readable, indexes)
+        log.warning("The kept references take %s MB in %s.", f"{size / 1e6:,.1f}", options.keep_reference)
+    return ScanResult(
+        store=request.volume.location,
+        n_runs=len(catalog.runs),
+        n_checkpoints=sum(each.run in catalog.runs and entry.is_stored for each, entry in collector.entries.items()),
+        n_measured=len(tally.measured),
+        n_pairs=tally.n_pairs,
+        bytes_read=tally.bytes_read,
+        problems=tuple(f"{p.path or p.run}{f', {p.name}' if p.name else ''}: {p.detail}" for p in problems),
+        failed_units=collector.failed_units,
+    )
+
+
+def _in_this_process(units: list[Unit], options: ScanOptions, indexes: IndexCache, meter: Meter) -> Results:
+    yield from measure_here(units, devices(options.device), indexes, options.threads, meter.advance)

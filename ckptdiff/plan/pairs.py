@@ -1,6 +1,8 @@
 """The pairs that a study should have, over every checkpoint that was ever known."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, pairwise
 
 from ckptdiff.records import CheckpointId, Pair
@@ -29,3 +31,20 @@ def across_runs(steps: Mapping[str, Sequence[int]], mode: str | None, baseline: 
         else:
             shared = sorted(saved[a] & saved[b])[:1] if mode is None else []
         yield from (Pair("cross_run", CheckpointId(a, step), CheckpointId(b, step)) for step in shared)
+
+
+def displaced_by(checkpoints: Iterable[CheckpointId], pairs: Iterable[Pair]) -> dict[CheckpointId, list[Pair]]:
+    """For each checkpoint, the pairs that are not what their kind says once it is in the store."""
+    steps: dict[str, list[int]] = defaultdict(list)
+    for run, step in sorted(checkpoints):
+        steps[run].append(step)
+    displaced = defaultdict(list)
+    for pair in pairs if steps else ():
+        of_run, between = steps.get(pair.b.run, []), []
+        if pair.kind == "previous":
+            between = of_run[bisect_right(of_run, pair.a.step) : bisect_left(of_run, pair.b.step)]
+        elif pair.kind == "initial":
+            between = of_run[: bisect_left(of_run, pair.a.step)]
+        for step in between:
+            displaced[CheckpointId(pair.b.run, step)].append(pair)
+    return dict(displaced)

@@ -5,22 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
+from ckptdiff.catalog.entry import Entry, Pairs, missing, spectra_mark
 from ckptdiff.catalog.families import Family, families_of, lined_up, mismatches, under_names_of
+from ckptdiff.formats.checkpoint import Naming
 from ckptdiff.names import line_up, natural
 from ckptdiff.plan import pairs as pairing
 from ckptdiff.plan.jobs import Work, jobs_of, units_of
-from ckptdiff.records import (
-    BASE_PREFIX,
-    EVERYTHING,
-    CheckpointId,
-    Known,
-    Member,
-    Pair,
-    Problem,
-    Shapes,
-    Unit,
-    spectra_mark,
-)
+from ckptdiff.records import BASE_PREFIX, EVERYTHING, CheckpointId, Member, Pair, Problem, Shapes, Unit
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,16 +32,14 @@ class Plan:
     notices: list[str] = field(default_factory=list)
     baselines: list[str] = field(default_factory=list)
     lost: list[Pair] = field(default_factory=list)  # wanted, never measured, and one side's file is gone
-
-
-def missing(wanted: tuple[str, ...], measured: frozenset[str]) -> tuple[str, ...]:
-    """A full scan has every whole tensor, but no slice."""
-    return tuple(s for s in wanted if s not in measured and (s.endswith("]") or EVERYTHING not in measured))
+    # Stored pairs whose earlier side is no longer the previous or the first, by each checkpoint that comes between.
+    displaced: dict[CheckpointId, list[Pair]] = field(default_factory=dict)
+    outdated: set[Pair] = field(default_factory=set)  # the same where it is stored already, as format 1 allowed
 
 
 def plan(
-    known: Mapping[CheckpointId, Known],
-    done: Mapping[Pair, frozenset[str]],
+    known: Mapping[CheckpointId, Entry],
+    done: Pairs,
     architectures: Mapping[str, Shapes],
     wishes: Wishes,
 ) -> Plan:
@@ -63,6 +52,11 @@ def plan(
     for family in families:
         planner = _FamilyPlanner(family, {run: steps[run] for run in family.runs}, known, architectures, wishes)
         planner.add_to(result, done)
+    for each, pairs in pairing.displaced_by(known, done).items():
+        if not known[each].is_stored:
+            result.displaced[each] = pairs
+        elif each.run in wishes.runs:
+            result.outdated.update(pairs)
     for family in families[1:]:
         detail = f"its model is not that of {families[0].runs[0]}, so the two are not compared."
         result.problems.append(Problem(None, family.runs[0], None, None, "different_architecture", detail))
@@ -73,11 +67,11 @@ def plan(
 class _FamilyPlanner:
     family: Family
     steps: dict[str, list[int]]
-    known: Mapping[CheckpointId, Known]
+    known: Mapping[CheckpointId, Entry]
     architectures: Mapping[str, Shapes]
     wishes: Wishes
 
-    def add_to(self, result: Plan, done: Mapping[Pair, frozenset[str]]) -> None:
+    def add_to(self, result: Plan, done: Pairs) -> None:
         wishes, runs = self.wishes, self.family.runs
         baseline = next((run for run in wishes.baselines if run in self.steps), runs[0])
         base = wishes.base if wishes.base and self._shares_tensors(wishes.base) else None
@@ -88,13 +82,17 @@ class _FamilyPlanner:
         pairs += (pair for pair in across if pair.a.run in wishes.runs or pair.b.run in wishes.runs)
 
         present = [each for each in [*ours, *filter(None, [base])] if self.known[each].source]
-        unmeasured = (each for each in present if not self.known[each].is_borrowed)
-        work: list[Work] = [(missing(wishes.selectors, self.known[each].measured), each) for each in unmeasured]
+        entries = [self.known[each] for each in present if not self.known[each].is_borrowed]
+        work: list[Work] = [(entry.lacking(wishes.selectors), entry.id) for entry in entries]
+        # A checkpoint that is topped up has its pairs measured again with it, in the same job.
+        due = {entry.id: entry.lacking(wishes.selectors) for entry in entries if entry.is_due(wishes.selectors)}
         lost = []
         for pair in pairs:
+            measured = done.get(pair, frozenset())
             if self.known[pair.a].source and self.known[pair.b].source:
-                work.append((missing(wishes.selectors, done.get(pair, frozenset())), pair))
-            elif pair not in done:
+                again = due.get(pair.b) or (due.get(pair.a) if pair.kind == "cross_run" else None)
+                work.append((again or missing(wishes.selectors, measured), pair))
+            elif not measured or EVERYTHING in missing(wishes.selectors, measured):
                 lost.append(pair)
 
         renamed = cache(lambda architecture: lined_up(self.family.shapes, self.architectures[architecture]))
@@ -102,7 +100,7 @@ class _FamilyPlanner:
         def member(each: CheckpointId, own: bool) -> Member:
             known = self.known[each]
             assert known.source is not None
-            return Member(each, known.stamp, known.source, known.naming, own, renamed(known.architecture))
+            return Member(each, known.stamp, known.source, known.naming or Naming(), own, renamed(known.architecture))
 
         jobs = list(jobs_of((item for item in work if item[0]), member))
         if wishes.spectra:
@@ -125,9 +123,9 @@ class _FamilyPlanner:
         for each in (each for each in ids if self.known[each].source):
             start = base or CheckpointId(each.run, self.steps[each.run][0])
             reference = start if start != each and self.known[start].source else None
-            measured = self.known[each].measured
+            measured, since = self.known[each].measured, self.known[reference].stamp if reference else ""
             whole = (s for s in self.wishes.selectors if not s.endswith("]"))
-            if selectors := tuple(s for s in whole if spectra_mark(s, reference) not in measured):
+            if selectors := tuple(s for s in whole if spectra_mark(s, since) not in measured):
                 yield selectors, each
                 if reference:
                     yield selectors, Pair("base" if base else "initial", reference, each)

@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ckptdiff.store.commit import Transaction, commit
+from ckptdiff.store.commit import commit
 from ckptdiff.store.schema import frame
+from ckptdiff.store.transaction import Transaction
 from ckptdiff.store.volumes import Volume
 
 # These can happen more than once in a run. The step of the others moves as checkpoints arrive.
@@ -24,6 +25,11 @@ def claim_new(volume: Volume, findings: Sequence[Mapping[str, Any]]) -> list[Map
 
     commit(volume, change)
     return [keyed[key] for key in new]
+
+
+def key_after_renaming(key: str, names: Mapping[str, str]) -> str:
+    kind, severity, run, detail = json.loads(key)
+    return json.dumps([kind, severity, names.get(run, run), detail])
 
 
 def _key(finding: Mapping[str, Any]) -> str:

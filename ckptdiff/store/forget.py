@@ -6,25 +6,27 @@ import polars as pl
 
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import nearest
-from ckptdiff.store.commit import Transaction, commit
+from ckptdiff.store.commit import commit
 from ckptdiff.store.manifest import existing_manifest
-from ckptdiff.store.schema import SCHEMAS
+from ckptdiff.store.schema import RUN_COLUMNS
+from ckptdiff.store.tables import SUPERSEDED, TABLES
+from ckptdiff.store.transaction import Transaction
 from ckptdiff.store.volumes import Volume
-
-RUN_COLUMNS = ("run", "run_a", "run_b", "since_run")
 
 
 def forget(volume: Volume, runs: Sequence[str]) -> None:
     def change(store: Transaction) -> None:
-        tables = ("checkpoints", "gradients", "gradient_steps", "problems")
+        tables = ("checkpoints", f"{SUPERSEDED}checkpoints", "gradients", "gradient_steps", "problems")
         known = {run for table in tables for run in store.read(table)["run"].drop_nulls().unique()}
         for run in runs:
             if run not in known:
                 raise CkptdiffError(
                     f"the store has no run {run}. The nearest: {', '.join(nearest(run, sorted(known)))}."
                 )
-        for table, schema in SCHEMAS.items():
-            store.delete(table, *(pl.DataFrame({column: list(runs)}) for column in RUN_COLUMNS if column in schema))
+        for name, table in TABLES.items():
+            store.delete(name, *(pl.DataFrame({side: list(runs)}) for side in RUN_COLUMNS if side in table.columns))
+        for run in runs:
+            store.manifest.revisions.pop(run, None)
 
     existing_manifest(volume)
     commit(volume, change)

@@ -1,17 +1,14 @@
 """A unit's result as rows of the store's tables."""
 
+from collections.abc import Collection
+
 import polars as pl
 
-from ckptdiff.records import BASE_PREFIX, Columns, Job, UnitResult
-from ckptdiff.store.schema import PAIR, SCHEMAS, conformed
+from ckptdiff.records import BASE_PREFIX, CheckpointId, Columns, Job, UnitResult
+from ckptdiff.store.schema import SIDES, conformed, ids_frame, pairs_frame
 
 Frames = dict[str, pl.DataFrame]
 LORA = {"role": pl.lit("lora_delta"), "is_buffer": pl.lit(False), "is_slice": pl.lit(False)}
-
-
-def pair_frame(job: Job) -> pl.DataFrame:
-    schema = {name: SCHEMAS["pairs"][name] for name in PAIR}
-    return pl.DataFrame([(pair.kind, *pair.a, *pair.b) for pair in job.pairs], schema=schema, orient="row")
 
 
 def frames_of(job: Job, result: UnitResult) -> Frames:
@@ -25,7 +22,7 @@ def frames_of(job: Job, result: UnitResult) -> Frames:
         rows = pl.DataFrame(columns, strict=False)
         return rows.hstack(members[rows["member"].cast(pl.Int64)])
 
-    tables, pairs = result.tables, pair_frame(job)
+    tables, pairs = result.tables, pairs_frame(job.pairs)
     if job.spectra:
         since = pairs.select(
             run="run_b", step="step_b", target=pl.lit("change"), since_run="run_a", since_step="step_a"
@@ -46,6 +43,14 @@ def frames_of(job: Job, result: UnitResult) -> Frames:
         "moments": _moments(cells, labelled(tables["states"])).filter(~pl.col("run").str.starts_with(BASE_PREFIX)),
         "sketches": conformed("sketches", labelled(tables["sketches"])),
     }
+
+
+def without(rows: pl.DataFrame, failed: Collection[CheckpointId]) -> pl.DataFrame:
+    """Less the rows that involve a checkpoint that failed."""
+    for side in ([{}] if "run" in rows.columns else SIDES) if failed else ():
+        key = ids_frame(failed).rename(side)
+        rows = rows.join(key, on=key.columns, how="anti", maintain_order="left")
+    return rows
 
 
 def _diffs(cells: pl.DataFrame, links: Columns, pairs: pl.DataFrame) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 
-from ckptdiff.store.commit import check_is_a_store_or_empty, commit
+from ckptdiff.store.commit import commit
 from ckptdiff.store.schema import frame
 from ckptdiff.store.volumes import Volume
 
@@ -16,12 +16,10 @@ def add_gradients(
         (run, step, name, n_samples, now, of["avg_per_sample_norm"], of["mean_grad_norm"])
         for name, of in layers.items()
     ]
-    check_is_a_store_or_empty(volume)
     commit(volume, lambda store: store.append("gradients", frame("gradients", rows)))
 
 
 def add_gradient_steps(volume: Volume, rows: Iterable[tuple[str, int, int, float, float | None]]) -> None:
     """Each row is a run, a step, when it was recorded, the gradient's norm and its running SNR."""
     steps = frame("gradient_steps", rows)
-    check_is_a_store_or_empty(volume)
     commit(volume, lambda store: store.append("gradient_steps", steps))

@@ -8,6 +8,7 @@ import polars as pl
 from ckptdiff.records import Unit
 from ckptdiff.store.frames import Frames
 from ckptdiff.store.manifest import explained
+from ckptdiff.store.schema import conformed
 from ckptdiff.store.volumes import Volume
 
 
@@ -32,7 +33,7 @@ class Pending:
             return None
         try:
             with zipfile.ZipFile(io.BytesIO(self._volume.read(_name(unit)))) as archive:
-                return {table: pl.read_parquet(archive.read(table)) for table in archive.namelist()}
+                return {table: conformed(table, pl.read_parquet(archive.read(table))) for table in archive.namelist()}
         except (FileNotFoundError, zipfile.BadZipFile):  # another scan has finished the job
             return None
 

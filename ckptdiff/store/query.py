@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -12,7 +13,9 @@ from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.files import filesystem, is_remote
 from ckptdiff.names import nearest
 from ckptdiff.store import views
-from ckptdiff.store.manifest import existing_manifest, store_volume
+from ckptdiff.store.account import accounted
+from ckptdiff.store.manifest import Manifest, existing_manifest, store_volume
+from ckptdiff.store.volumes import Volume
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,8 +35,8 @@ SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}
 class Session:
     """Queries that all see one commit, and share the views that they have created."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
+    def __init__(self, connection: duckdb.DuckDBPyConnection, volume: Volume) -> None:
+        self._connection, self._volume = connection, volume
         self._created: set[str] = set()
         self._kept = set(SMALL_VIEWS)
 
@@ -52,7 +55,7 @@ class Session:
         return self._connection.sql(query, params=params)
 
     def table(self, query: str, params: Parameters = None) -> tuple[list[str], list[tuple[Any, ...]]]:
-        with _explained():
+        with _explained(self._volume):
             relation = self.relation(query, params)
             return (relation.columns, relation.fetchall()) if relation is not None else ([], [])
 
@@ -63,7 +66,7 @@ class Session:
     def frame(self, query: str, params: Parameters = None) -> "pl.DataFrame":
         import polars as pl
 
-        with _explained():
+        with _explained(self._volume):
             relation = self.relation(query, params)
             return pl.DataFrame(relation) if relation is not None else pl.DataFrame()
 
@@ -104,26 +107,41 @@ def session(
     location: str | os.PathLike[str] | None, thresholds: Mapping[str, float] | None = None
 ) -> Iterator[Session]:
     volume = store_volume(location)
-    tables = existing_manifest(volume).tables
-    with duckdb.connect(config=SETTINGS) as connection:
+    manifest = existing_manifest(volume)
+    files = {table: [f"{volume.location}/{name}" for name in names] for table, names in manifest.tables.items()}
+    with duckdb.connect(config=SETTINGS) as connection, ExitStack() as stack:
+        if manifest.format == 1:
+            files["checkpoints"] = [_with_right_digests(volume, manifest, stack.enter_context(TemporaryDirectory()))]
         if is_remote(volume.location):
             connection.register_filesystem(filesystem(volume.location))
         # DuckDB takes every path as a glob.
-        folder = re.sub(r"[*?\[]", r"[\g<0>]", volume.location)
-        paths = [[f"{folder}/{name}" for name in names] for names in tables.values()]
-        connection.execute("set variable files = map(?, ?)", [list(tables), paths])
+        paths = [[re.sub(r"[*?\[]", r"[\g<0>]", path) for path in of_table] for of_table in files.values()]
+        connection.execute("set variable files = map(?::varchar[], ?::varchar[][])", [list(files), paths])
+        connection.execute(views.columns_statement())
         connection.execute("set enable_progress_bar = false; set parquet_metadata_cache = true")
-        opened = Session(connection)
+        opened = Session(connection, volume)
         opened.set_thresholds(thresholds or {})
         yield opened
 
 
+def _with_right_digests(volume: Volume, manifest: Manifest, folder: str) -> str:
+    """A store of format 1 may be read-only, so until a write migrates it, each reader corrects a copy."""
+    from ckptdiff.store.migrate import with_right_digests
+    from ckptdiff.store.transaction import Snapshot
+
+    with_right_digests(Snapshot(volume, manifest)).write_parquet(path := f"{folder}/checkpoints.parquet")
+    return path
+
+
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(volume: Volume) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
         message = str(error).split("\n\nLINE")[0].split("\nDid you mean")[0].strip()
+        if f"{volume.location}/data/" in message:
+            accounted(volume)
+            raise CkptdiffError(f"{message}\n`ckptdiff verify` checks the store's files.") from error
         unknown = UNKNOWN_NAME.search(message)
         if unknown and isinstance(error, duckdb.CatalogException):
             public = [name for name, definition in views.definitions().items() if definition.is_public]

@@ -1,67 +1,69 @@
-"""The tables of a store, as they are in its parquet files. This is format 1."""
+"""The store's tables as Polars frames."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from ckptdiff.kernels.sketch import WIDTH
+from ckptdiff.records import CheckpointId, Pair
+from ckptdiff.store.tables import CHECKPOINT, PAIR, TABLES
 
-TEXT, INT, FLOAT, FLAG = pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()
-CHECKPOINT = ("run", "step")
-PAIR = ("kind", "run_a", "step_a", "run_b", "step_b")
-
-
-def _columns(**groups: str) -> dict[str, Any]:
-    types = {"text": TEXT, "int": INT, "float": FLOAT, "flag": FLAG, "texts": pl.List(TEXT)}
-    return {name: types[kind] for kind, names in groups.items() for name in names.split()}
-
-
-_AT: dict[str, Any] = {"run": TEXT, "step": INT}
-_BETWEEN: dict[str, Any] = {"kind": TEXT, "run_a": TEXT, "step_a": INT, "run_b": TEXT, "step_b": INT}
-
-SCHEMAS: dict[str, dict[str, Any]] = {
-    # One row for each tensor, or more: these grow by new files.
-    "tensors": _AT
-    | _columns(text="role name shape dtype", flag="is_buffer is_slice", int="numel n_zero n_nonfinite")
-    | _columns(float="sum centred_sq l1 sq min max")
-    | {"digest": pl.UInt64()},
-    "diffs": _BETWEEN
-    | _columns(text="role name", flag="is_buffer is_slice is_matrix", int="numel n_changed")
-    | _columns(float="l1 sq linf dot sq_a sq_b centred_dot centred_sq_a centred_sq_b"),
-    "moments": _AT
-    | _columns(text="name named_by", flag="is_slice", int="optimizer_step numel n_eps n_positive")
-    | _columns(float="lr beta1 beta2 eps weight_decay m_sq v_sum update_sq weight_sq"),
-    "sketches": _AT | {"basis": TEXT, "sums": pl.Array(FLOAT, WIDTH)},
-    "spectra": _AT
-    | _columns(text="name target", float="sq", flag="is_exact")
-    | {"singular_values": pl.List(FLOAT), "since_run": TEXT, "since_step": INT},
-    "gradients": _AT | _columns(text="name", int="n_samples recorded", float="avg_per_sample_norm mean_grad_norm"),
-    "gradient_steps": _AT | _columns(int="recorded", float="grad_norm snr"),
-    # One row for each checkpoint, or fewer: these are written anew by each commit that changes them.
-    "checkpoints": _AT
-    | _columns(text="path root location stamp layout architecture digest", int="bytes optimizer_step")
-    | _columns(float="lr loss", texts="measured"),
-    "pairs": _BETWEEN | _columns(texts="measured"),
-    "missing_pairs": _BETWEEN,
-    "architectures": _columns(text="architecture name shape"),
-    "copies": _AT | _columns(text="location stamp digest selection"),
-    "configs": _AT | _columns(text="key value"),
-    "problems": _columns(text="path run") | {"step": INT} | _columns(text="name cause detail scope"),
-    "labels": _columns(text="run key value"),
-    "frozen": _columns(text="run selector name tensor"),
-    "announced": _columns(text="run finding"),
+RUN_COLUMNS = ("run", "run_a", "run_b", "since_run")
+SIDES = ({"run": "run_a", "step": "step_a"}, {"run": "run_b", "step": "step_b"})
+TYPES: dict[str, pl.DataType] = {
+    "text": pl.String(),
+    "int": pl.Int64(),
+    "float": pl.Float64(),
+    "flag": pl.Boolean(),
+    "hash": pl.UInt64(),
+    "texts": pl.List(pl.String),
+    "floats": pl.List(pl.Float64),
+    "sketch": pl.Array(pl.Float64, WIDTH),
 }
 
 
-def frame(table: str, rows: Iterable[Sequence[Any]] = ()) -> pl.DataFrame:
-    """Rows in the order of the table's columns."""
-    return pl.DataFrame(list(rows), schema=SCHEMAS[table], orient="row")
+def schema_of(table: str) -> dict[str, pl.DataType]:
+    return {name: TYPES[kind] for name, kind in TABLES[table].columns.items()}
+
+
+def frame(table: str, rows: Iterable[Sequence[Any]] = (), columns: Sequence[str] = ()) -> pl.DataFrame:
+    """Rows in the order of `columns`, or of the table's first columns. Those that are left out are null."""
+    rows, schema = list(rows), schema_of(table)
+    columns = columns or list(schema)[: len(rows[0]) if rows else None]
+    return conformed(table, pl.DataFrame(rows, schema={name: schema[name] for name in columns}, orient="row"))
 
 
 def conformed(table: str, rows: pl.DataFrame) -> pl.DataFrame:
     """With exactly the table's columns. One that is not there is null."""
-    return rows.select(
-        (pl.col(name) if name in rows.columns else pl.lit(None)).cast(dtype).alias(name)
-        for name, dtype in SCHEMAS[table].items()
-    )
+    schema = schema_of(table)
+    if rows.schema == schema:
+        return rows
+    absent = (pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in rows.columns)
+    return rows.with_columns(absent).select(pl.col(name).cast(dtype) for name, dtype in schema.items())
+
+
+def widened(table: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """Stored rows with all of the table's columns, and any that a later release has added."""
+    return conformed(table, rows).hstack(rows.drop(TABLES[table].columns, strict=False))
+
+
+def ids_frame(ids: Iterable[CheckpointId]) -> pl.DataFrame:
+    return pl.DataFrame(sorted(ids), schema=dict(zip(CHECKPOINT, (pl.String, pl.Int64), strict=True)), orient="row")
+
+
+def pairs_frame(pairs: Iterable[Pair]) -> pl.DataFrame:
+    schema = {name: schema_of("pairs")[name] for name in PAIR}
+    return pl.DataFrame([(pair.kind, *pair.a, *pair.b) for pair in pairs], schema=schema, orient="row")
+
+
+def measured_frame(pairs: Mapping[Pair, frozenset[str]]) -> pl.DataFrame:
+    measured = pl.Series("measured", [sorted(selectors) for selectors in pairs.values()], TYPES["texts"])
+    return pairs_frame(pairs).with_columns(measured)
+
+
+def keys_in(table: str, ids: pl.DataFrame) -> list[pl.DataFrame]:
+    """Keys for the rows of a table that involve these checkpoints. `ids` may have further columns to agree in."""
+    columns = TABLES[table].columns
+    spellings = ({"run": "run", "step": "step"}, *SIDES, {"run": "since_run", "step": "since_step"})
+    return [ids.rename(spelling) for spelling in spellings if spelling["run"] in columns]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from ckptdiff.store.tables import blank_columns
+
 SCRIPT = "views.sql"
 WORD = re.compile(r"[a-z_][a-z0-9_]*")
 COLUMN_LINE = re.compile(r"--   ([\w, ]+): (.+)")
@@ -101,6 +103,14 @@ def mentioned_in(query: str) -> list[str]:
     return [name for name in definitions() if asks_for_all or name in words]
 
 
+def columns_statement() -> str:
+    """What `stored` needs to show a table or a column that the files do not have."""
+    entries = ",\n".join(f"    '{table}': '{columns}'" for table, columns in blank_columns().items())
+    return f"set variable columns = map {{\n{entries}\n}};\n"
+
+
 @cache
 def shell_script() -> str:
-    return "\n".join([SCRIPT_HEAD, *(f"{d.statement.rstrip()};\n" for d in in_order(definitions()))])
+    return "\n".join(
+        [SCRIPT_HEAD + columns_statement(), *(f"{d.statement.rstrip()};\n" for d in in_order(definitions()))]
+    )

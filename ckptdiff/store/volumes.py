@@ -5,16 +5,23 @@ A volume needs one primitive beyond plain files: replace the manifest only if it
 
 import fcntl
 import os
+import posixpath
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.formats.files import filesystem, is_remote
+from ckptdiff.formats.files import filesystem, is_remote, is_remote_file
 
 MANIFEST = "ckptdiff.json"
+SPARE = "ckptdiff.spare"
+
+
+class Listed(NamedTuple):
+    size: int
+    written: float
 
 
 class Volume(Protocol):
@@ -22,12 +29,15 @@ class Volume(Protocol):
 
     def read(self, name: str) -> bytes: ...
 
+    def readable(self, name: str) -> Path | bytes:
+        """For a reader that wants only a part of the file."""
+
     def write(self, name: str, data: bytes) -> None: ...
 
     def delete(self, name: str) -> None: ...
 
-    def listing(self, folder: str) -> dict[str, float]:
-        """The name of each entry, from the store's root, and when it was written."""
+    def listing(self, folder: str) -> dict[str, Listed]:
+        """The name of each entry, from the store's root."""
 
     def manifest(self) -> tuple[bytes, str] | None:
         """Its bytes, and a token for `swap_manifest`."""
@@ -46,6 +56,9 @@ class LocalVolume:
     def read(self, name: str) -> bytes:
         return (self._root / name).read_bytes()
 
+    def readable(self, name: str) -> Path | bytes:
+        return self._root / name
+
     def write(self, name: str, data: bytes) -> None:
         path = self._root / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -62,13 +75,14 @@ class LocalVolume:
     def delete(self, name: str) -> None:
         (self._root / name).unlink(missing_ok=True)
 
-    def listing(self, folder: str) -> dict[str, float]:
+    def listing(self, folder: str) -> dict[str, Listed]:
         found = {}
         for path in (self._root / folder).iterdir() if (self._root / folder).exists() else ():
             try:
-                found[str(path.relative_to(self._root))] = path.stat().st_mtime
+                status = path.stat()
             except FileNotFoundError:
                 continue
+            found[posixpath.join(folder, path.name)] = Listed(status.st_size, status.st_mtime)
         return found
 
     def manifest(self) -> tuple[bytes, str] | None:
@@ -86,7 +100,8 @@ class LocalVolume:
             yield
 
     def swap_manifest(self, data: bytes, token: str | None) -> bool:
-        self._sync("data")  # after a power cut, the manifest must not name files that the folder lost
+        with suppress(FileNotFoundError):
+            self._sync("data")  # after a power cut, the manifest must not name files that the folder lost
         self.write(MANIFEST, data)
         self._sync(".")
         return True
@@ -106,17 +121,24 @@ class S3Volume:
     def read(self, name: str) -> bytes:
         return bytes(self._remote.cat_file(f"{self.location}/{name}"))
 
+    def readable(self, name: str) -> Path | bytes:
+        return self.read(name)
+
     def write(self, name: str, data: bytes) -> None:
         self._remote.pipe_file(f"{self.location}/{name}", data)
 
     def delete(self, name: str) -> None:
         self._remote.rm_file(f"{self.location}/{name}")
 
-    def listing(self, folder: str) -> dict[str, float]:
+    def listing(self, folder: str) -> dict[str, Listed]:
         self._remote.invalidate_cache()
         prefix = self.location.partition("://")[2] + "/"
         found = self._remote.find(f"{self.location}/{folder}".rstrip("/"), detail=True)
-        return {key.removeprefix(prefix): info["LastModified"].timestamp() for key, info in found.items()}
+        return {
+            key.removeprefix(prefix): Listed(info["size"], info["LastModified"].timestamp())
+            for key, info in found.items()
+            if is_remote_file(info)
+        }
 
     def manifest(self) -> tuple[bytes, str] | None:
         # The tag first: if the manifest changes in between, the swap fails, which is safe.

@@ -1,0 +1,79 @@
+"""The one place that answers "is this the same checkpoint?" for a file at a step that its run already has."""
+
+import posixpath
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ckptdiff.catalog import likeness
+from ckptdiff.catalog.entry import Entry
+from ckptdiff.catalog.evidence import Evidence
+from ckptdiff.formats.checkpoint import WEIGHT
+from ckptdiff.records import EVERYTHING
+
+
+class Kind(Enum):
+    NEW = auto()  # the run has no such step
+    SAME = auto()  # the same weights: moved, touched, stripped, or with more beside them
+    TWIN = auto()  # those weights or a part of them, laid out otherwise, so that it cannot stand in for the old file
+    RIVAL = auto()  # a further file for the step, such as `best.pt`, which does not replace the stored one
+    RESPELT = auto()  # the same values under the names of another --rename
+    RESAVED = auto()  # the same training in another form: cast, or with further weights
+    OVERWRITTEN = auto()  # another training's weights
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    kind: Kind
+    has_more: bool = False  # than the store has rows for
+    replaced_roles: frozenset[str] = frozenset()  # beside the same weights, these have other values or names
+
+
+def classify(old: Entry | None, new: Entry, evidence: Evidence) -> Verdict:
+    """`new` is a file that the store does not know by its path and stamp, and `old` the stored entry at its step."""
+    if old is None:
+        return Verdict(Kind.NEW)
+    if old.stamp == new.stamp and not old.source:
+        return Verdict(Kind.SAME)
+    if old.home and not old.is_base and (old.source or evidence.find(old)):
+        return Verdict(Kind.RIVAL)
+    kind = compare_weights(old, new, evidence)
+    if kind is Kind.SAME and old.source:  # in an archive
+        return Verdict(Kind.TWIN)
+    if kind is Kind.SAME:
+        return _compare_the_rest(old, new, evidence)
+    is_successor = new.opened.place.numbered or posixpath.basename(old.path) == posixpath.basename(new.path)
+    return Verdict(kind if is_successor or kind is Kind.TWIN else Kind.RIVAL)
+
+
+def compare_weights(old: Entry, new: Entry, evidence: Evidence) -> Kind:
+    is_alike = old.architecture == new.architecture
+    before = evidence.recall(old)
+    after = evidence.read(new, old.selectors if is_alike else (EVERYTHING,), weights_only=True)
+    if is_alike and likeness.has_same_weights(before, after):
+        return Kind.SAME
+    if is_alike and not before.weights and old.digest == likeness.digest_of(after, new.opened.ties):
+        return Kind.SAME  # its rows were in a damaged file
+    if has_other_renames(old, new) and likeness.has_same_values(before, after):
+        return Kind.RESPELT
+    if not is_alike and likeness.agrees_where_shared(before, after):
+        return Kind.TWIN if len(after.weights) <= len(before.weights) else Kind.RESAVED
+    return Kind.RESAVED if likeness.is_recast(before, after) else Kind.OVERWRITTEN
+
+
+def has_other_renames(old: Entry, new: Entry) -> bool:
+    """Also where those of the old one are not known."""
+    return old.naming is None or new.naming is None or old.naming.renames != new.naming.renames
+
+
+def _compare_the_rest(old: Entry, new: Entry, evidence: Evidence) -> Verdict:
+    # An adapter's rows follow its config, and Adam's its settings. No digest shows those.
+    has_more, replaced = new.opened.is_adapter or new.lr not in (None, old.lr), set()
+    if new.opened.roles - {WEIGHT} and not old.is_base:
+        before = evidence.recall(old).by_role
+        for role, digests in evidence.read(new, old.selectors, weights_only=False).by_role.items():
+            stored = before.get(role, {})
+            if not digests.items() <= stored.items():
+                has_more = True
+                if not stored.items() <= digests.items():
+                    replaced.add(role)
+    return Verdict(Kind.SAME, has_more, frozenset(replaced))

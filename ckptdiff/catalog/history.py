@@ -1,0 +1,163 @@
+"""Carry one run's history on with the files that are new in its folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ckptdiff.catalog import likeness
+from ckptdiff.catalog.changes import Superseded
+from ckptdiff.catalog.classify import Kind, Verdict, classify, has_other_renames
+from ckptdiff.catalog.entry import DUE, Catalog, Copy, Entry, History, home_of
+from ckptdiff.catalog.evidence import Evidence
+from ckptdiff.catalog.families import is_same_model
+from ckptdiff.catalog.flags import refusal
+from ckptdiff.catalog.folders import RunFolder
+from ckptdiff.formats.checkpoint import Naming, Source
+from ckptdiff.records import EVERYTHING, CheckpointId, Shapes
+
+UNRELATED = "its folder now holds weights that are unrelated to it, as when a run is trained anew"
+REASONS = {
+    Kind.RESPELT: "it was measured again under the names of another --rename",
+    Kind.RESAVED: "it was saved again in another precision, or with further weights",
+}
+
+
+@dataclass(slots=True)
+class Outcome:
+    """A run after its folder was taken in. Its entries still have the names that they came with."""
+
+    history: History = field(default_factory=dict)
+    copies: list[Copy] = field(default_factory=list)
+    superseded: list[Superseded] = field(default_factory=list)
+    respelt: list[CheckpointId] = field(default_factory=list)  # those of the superseded that --rename changed
+
+    def add(self, other: "Outcome") -> None:
+        self.history |= other.history
+        self.copies += other.copies
+        self.superseded += other.superseded
+
+    def take_archive(self, folder: RunFolder) -> None:
+        for step, new in folder.steps.items():
+            self.history[step] = replace(seen_again(self.history[step], new), home=None)
+        self.copies += map(_copy, folder.others)
+
+
+def carried_on(
+    history: History, copies: Sequence[Copy], folder: RunFolder, stored: Catalog, evidence: Evidence
+) -> Outcome:
+    if history and home_of(history) != folder.home:
+        history = {step: replace(old, home=folder.home) if old.home else old for step, old in history.items()}
+    folder, moved_along = _without_abandoned(folder, history, stored.copies)
+    verdicts = {step: classify(history.get(step), new, evidence) for step, new in folder.steps.items()}
+    cut, reason = _parting(history, folder, verdicts, stored.architectures, evidence)
+    outcome = abandoned_from(cut, reason, history, [*copies, *moved_along], evidence)
+    for step, new in folder.steps.items():
+        verdict, old = verdicts[step], outcome.history.get(step)
+        if old is None and verdict.kind in (Kind.SAME, Kind.TWIN):
+            outcome.copies.append(_abandoned(step, new.path, new.source))
+        elif old is None:
+            outcome.history[step] = new
+        else:
+            _take_in(outcome, old, new, verdict)
+    outcome.copies += map(_copy, folder.others)
+    return outcome
+
+
+def abandoned_from(
+    cut: int | None, reason: str, history: History, copies: Sequence[Copy], evidence: Evidence
+) -> Outcome:
+    """Everything from a step on is superseded. Files of it that are still there are not measured again."""
+    outcome = Outcome()
+    for step, old in history.items():
+        if cut is None or step < cut:
+            outcome.history[step] = old
+            continue
+        outcome.superseded.append(Superseded(old.id, reason))
+        if source := old.source or evidence.find(old):
+            outcome.copies.append(_abandoned(step, old.path, source))
+    for copy in copies:
+        is_cut = cut is not None and copy.step is not None and copy.step >= cut
+        outcome.copies.append(_abandoned(copy.step, copy.path, copy.source) if is_cut and copy.source else copy)
+    return outcome
+
+
+def _without_abandoned(folder: RunFolder, history: History, copies: Sequence[Copy]) -> tuple[RunFolder, list[Copy]]:
+    """What an earlier rollback left behind stays out when the run's folder moves."""
+    run = next((old.id.run for old in history.values()), None)
+    if not (stamps := {(copy.step, copy.stamp) for copy in copies if copy.is_abandoned and copy.run == run}):
+        return folder, []
+    files = [(new, _abandoned(new.id.step, new.path, new.source)) for new in (*folder.steps.values(), *folder.others)]
+    rest = [new for new, copy in files if (copy.step, copy.stamp) not in stamps]
+    return folder.holding(rest), [copy for _, copy in files if (copy.step, copy.stamp) in stamps]
+
+
+def _parting(
+    history: History,
+    folder: RunFolder,
+    verdicts: Mapping[int, Verdict],
+    architectures: Mapping[str, Shapes],
+    evidence: Evidence,
+) -> tuple[int | None, str]:
+    """The step from which the stored history is not that of the folder, if there is one, and how that is known."""
+    steps_of = {kind: [step for step, verdict in verdicts.items() if verdict.kind is kind] for kind in Kind}
+    cut = min(steps_of[Kind.OVERWRITTEN], default=None)
+    kept = [old for step, old in history.items() if cut is None or step < cut]
+    fresh = min([*steps_of[Kind.NEW], *steps_of[Kind.RIVAL], *steps_of[Kind.OVERWRITTEN]], default=None)
+    again = {step for kind in (Kind.SAME, Kind.TWIN, Kind.RESPELT, Kind.RESAVED) for step in steps_of[kind]}
+    # While a stored checkpoint is still in the folder, the folder itself says that they belong together.
+    if kept and fresh is not None and not any((old.source and old.home) or old.id.step in again for old in kept):
+        nearest = min(kept, key=lambda old: abs(old.id.step - fresh))
+        is_there = nearest.home and evidence.find(nearest)
+        if not is_there and _is_another_training(nearest, folder.steps[fresh], architectures, evidence):
+            return 0, UNRELATED
+    return cut, f"step {cut} was saved again with other weights, as after a rollback"
+
+
+def _is_another_training(old: Entry, new: Entry, architectures: Mapping[str, Shapes], evidence: Evidence) -> bool:
+    if old.architecture != new.architecture and old.naming is not None and has_other_renames(old, new):
+        raise refusal(old, f"the file of {old.id.run} at step {old.id.step} is gone")
+    if not is_same_model(architectures[old.architecture], new.opened.shapes):
+        return True
+    if EVERYTHING not in old.measured:
+        return False
+    return likeness.are_unrelated(evidence.recall(old), evidence.read(new, (EVERYTHING,), weights_only=True))
+
+
+def _take_in(outcome: Outcome, old: Entry, new: Entry, verdict: Verdict) -> None:
+    step = old.id.step
+    if verdict.kind is Kind.SAME:
+        outcome.history[step] = seen_again(old, new, is_due=verdict.has_more)
+        if verdict.replaced_roles:
+            reason = f"beside the same weights, its {' and '.join(sorted(verdict.replaced_roles))} now differ"
+            outcome.superseded.append(Superseded(old.id, f"{reason} in values or names", verdict.replaced_roles))
+    elif verdict.kind is Kind.TWIN:
+        outcome.copies.append(replace(_copy(new), step=step, digest=old.digest, selection=EVERYTHING))
+    elif verdict.kind is Kind.RIVAL:
+        outcome.copies.append(_copy(new))
+    else:
+        outcome.history[step] = new
+        outcome.superseded.append(Superseded(old.id, REASONS[verdict.kind]))
+        if verdict.kind is Kind.RESPELT:
+            outcome.respelt.append(old.id)
+
+
+def seen_again(old: Entry, new: Entry, *, is_due: bool = False) -> Entry:
+    """A stored entry in the file that it has now. What that file no longer says stays known."""
+    return replace(
+        new,
+        id=old.id,
+        optimizer_step=old.optimizer_step if new.optimizer_step is None else new.optimizer_step,
+        lr=old.lr if new.lr is None else new.lr,
+        loss=old.loss if new.loss is None else new.loss,
+        digest=old.digest,
+        measured=old.measured,
+        edition=DUE if is_due else old.edition,
+    )
+
+
+def _copy(new: Entry) -> Copy:
+    return Copy(run=new.id.run, step=new.opened.place.step, path=new.path, stamp=new.stamp, source=new.source)
+
+
+def _abandoned(step: int | None, path: str, source: Source | None) -> Copy:
+    assert source is not None
+    return Copy(run="", step=step, path=path, stamp=Naming().stamp(source), is_abandoned=True, source=source)

@@ -1,0 +1,66 @@
+"""What is on disk, by names, sizes and times alone."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from ckptdiff.catalog.entry import Catalog, Found
+from ckptdiff.discover.exclusions import Exclusions
+from ckptdiff.discover.places import printable
+from ckptdiff.discover.samples import without_samples
+from ckptdiff.discover.walk import no_checkpoints, one_source, sources_under
+from ckptdiff.formats.checkpoint import Naming
+from ckptdiff.measure.opening import IndexCache
+from ckptdiff.records import EVERYTHING, Problem
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Listing:
+    """The files that one scan is about, and how it reads them."""
+
+    roots: tuple[str, ...]
+    files: tuple[Found, ...] = ()
+    base: Found | None = None
+    naming: Naming = field(default_factory=Naming)
+    selectors: tuple[str, ...] = (EVERYTHING,)
+    excluded: Exclusions = field(default_factory=Exclusions)
+    problems: tuple[Problem, ...] = ()
+    unlisted: tuple[str, ...] = ()  # folders that could not be read
+
+    def sees(self, path: str) -> bool:
+        """Whether a file at this path would have been listed."""
+        root = root_of(path, self.roots)
+        return root is not None and not self.excluded.covers(root, path) and not root_of(path, self.unlisted)
+
+
+def list_roots(asked: Listing, stored: Catalog, indexes: IndexCache) -> Listing:
+    """`asked` with the files that are under its roots."""
+    known = {entry.path for entry in stored.entries.values()}
+    files: dict[str, Found] = {}
+    unlisted: list[Problem] = []
+    data_sets: list[Problem] = []
+    for root in asked.roots:
+        sources, closed = sources_under(root, asked.excluded)
+        sources, samples = without_samples(root, sources, known, lambda source: indexes.open(source, asked.naming))
+        if not sources and not any(root_of(path, [root]) for path in known):
+            raise no_checkpoints(root, [*closed, *samples])
+        unlisted += closed
+        data_sets += samples
+        for source in sources:
+            files.setdefault(source.path, Found(root, source))
+    others = [each for each in files.values() if asked.base is None or each.source != asked.base.source]
+    return replace(
+        asked,
+        files=tuple(others or files.values()),
+        problems=(*unlisted, *data_sets),
+        unlisted=tuple(problem.path for problem in unlisted if problem.path),
+    )
+
+
+def base_at(path: str) -> Found:
+    source = one_source(path)
+    return Found(source.path, source)
+
+
+def root_of(path: str, roots: Collection[str]) -> str | None:
+    """The first of the roots that a stored path lies under."""
+    return next((root for root in map(printable, roots) if f"{path}/".startswith(f"{root.rstrip('/')}/")), None)

@@ -1,0 +1,70 @@
+"""What a scan says in a line: what it superseded or followed, and what it could not name."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ckptdiff.catalog.entry import Catalog, Entry
+from ckptdiff.catalog.listing import Listing
+from ckptdiff.catalog.reconcile import Reconciled
+from ckptdiff.records import CheckpointId
+
+MOST_LINES = 6
+
+
+def of_changes(stored: Catalog, catalog: Reconciled) -> Iterator[str]:
+    for lines, verb in ((_followed(stored, catalog), "Followed"), (_superseded(catalog), "Superseded rows of")):
+        yield from lines[:MOST_LINES]
+        if len(lines) > MOST_LINES:
+            yield f"{verb} {len(lines) - MOST_LINES} more."
+    if catalog.changes.superseded:
+        yield "Those rows have left the views, and are kept: see `ckptdiff sql 'from superseded'`."
+
+
+def of_reading(listing: Listing, catalog: Reconciled) -> Iterator[str]:
+    for glob in sorted(listing.excluded.unused):
+        yield f"--exclude {glob} matches nothing under the roots."
+    opened = (entry for entry in catalog.entries.values() if entry.header and not entry.is_base)
+    if unnamed := {entry.id.run: entry.opened for entry in opened if entry.opened.n_numbered_states}:
+        run, header = next(iter(unnamed.items()))
+        others = f" and {len(unnamed) - 1} more runs" if len(unnamed) > 1 else ""
+        way_out = "To name them, list the parameters in the optimizer's order in a file, and pass --param-names FILE."
+        if listing.naming.param_names:
+            way_out = "The list in --param-names does not fit them."
+        yield (
+            f"In {run}{others}, the files do not determine the parameter of {header.n_numbered_states} of "
+            f"{header.n_states} optimizer entries. Those are numbered, like #0.12. {way_out}"
+        )
+
+
+def _followed(stored: Catalog, catalog: Reconciled) -> list[str]:
+    earlier = {new: old for old, new in catalog.changes.renamed.items()}
+    moved: dict[str, list[Entry]] = defaultdict(list)
+    for entry in catalog.changes.updated:
+        old = stored.entries[CheckpointId(earlier.get(entry.id.run, entry.id.run), entry.id.step)]
+        if entry.path != old.path and entry.home != old.home:
+            moved[entry.id.run].append(entry)
+    lines = []
+    for run, entries in moved.items():
+        if run in earlier:
+            lines.append(f"Followed {earlier[run]} to {entries[-1].home}, which has its weights. It is now {run}.")
+        elif entries[-1].home:
+            lines.append(f"Followed {run} to {entries[-1].home}, which has its weights.")
+        else:
+            lines.append(f"Followed {_steps(run, [e.id.step for e in entries])} to {entries[-1].path}.")
+    return lines
+
+
+def _superseded(catalog: Reconciled) -> list[str]:
+    steps: dict[tuple[str, str, bool], list[int]] = defaultdict(list)
+    for each in catalog.changes.superseded:
+        steps[each.id.run, each.reason, each.roles is not None].append(each.id.step)
+    return [
+        f"Superseded {'a part of ' if is_partial else ''}{_steps(run, of_run)}: {reason}."
+        for (run, reason, is_partial), of_run in steps.items()
+    ]
+
+
+def _steps(run: str, steps: list[int]) -> str:
+    if len(steps) == 1:
+        return f"{run} at step {steps[0]}"
+    return f"{len(steps)} checkpoints of {run}, steps {min(steps)} to {max(steps)}"

@@ -1,0 +1,54 @@
+"""Plan a scan, with stand-ins for the files that its pairs need and its roots do not have."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from ckptdiff.catalog.entry import Entry
+from ckptdiff.catalog.evidence import Evidence
+from ckptdiff.catalog.listing import Listing, root_of
+from ckptdiff.catalog.reconcile import Reconciled
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.names import nearest
+from ckptdiff.pipeline.options import ScanOptions
+from ckptdiff.pipeline.request import Request
+from ckptdiff.plan.planner import Plan, Wishes, plan
+from ckptdiff.records import CheckpointId
+from ckptdiff.store.publish import Publisher
+
+
+def check_baseline(options: ScanOptions, catalog: Reconciled) -> None:
+    if options.baseline is not None and options.baseline not in catalog.every_run:
+        near = ", ".join(nearest(options.baseline, catalog.every_run))
+        raise CkptdiffError(f"--baseline {options.baseline} is no run. The nearest: {near}.")
+
+
+def plan_scan(
+    request: Request, listing: Listing, catalog: Reconciled, publisher: Publisher, evidence: Evidence
+) -> tuple[Plan, Mapping[CheckpointId, Entry]]:
+    """The plan, and the entries with every source that it found for them."""
+    options, store = request.options, publisher.store
+    remembered = store.read("labels").filter(pl.col("key") == "baseline")["run"]
+    wishes = Wishes(
+        runs=catalog.runs,
+        selectors=listing.selectors,
+        pairs=options.pairs,
+        baselines=(*filter(None, [options.baseline]), *remembered),
+        base=catalog.base,
+        spectra=options.spectra,
+        unit_bytes=int(options.unit_mb * 2**20),
+    )
+    entries = request.references.standing_in(catalog.entries) if request.references else dict(catalog.entries)
+    planned = plan(entries, publisher.pairs, catalog.architectures, wishes)
+    sides = (entries[side] for side in {side for pair in planned.lost for side in (pair.a, pair.b)})
+    elsewhere = (entry for entry in sides if not entry.source and not root_of(entry.path, listing.roots))
+    borrowed = {
+        entry.id: replace(entry, source=source, naming=entry.naming or listing.naming, is_borrowed=True)
+        for entry in elsewhere
+        if (source := evidence.find(entry))
+    }
+    if borrowed:
+        entries |= borrowed
+        planned = plan(entries, publisher.pairs, catalog.architectures, wishes)
+    return planned, entries

@@ -1,0 +1,104 @@
+"""The tables of a store, as they are in its parquet files.
+
+A table or a column that is added here reads as empty or NULL where older files lack it. None is ever taken away.
+"""
+
+from dataclasses import dataclass
+
+CHECKPOINT = ("run", "step")
+PAIR = ("kind", "run_a", "step_a", "run_b", "step_b")
+SUPERSEDED = "superseded_"  # before the name of the table whose former rows it keeps
+
+SQL_TYPES = {
+    "text": "varchar",
+    "int": "bigint",
+    "float": "double",
+    "flag": "boolean",
+    "hash": "ubigint",
+    "texts": "varchar[]",
+    "floats": "double[]",
+    "sketch": "double[]",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: dict[str, str]  # the kind of each, as in SQL_TYPES
+    key: tuple[str, ...] = ()  # none for a small table that is written anew by each commit that changes it
+
+
+def _columns(**groups: str) -> dict[str, str]:
+    return {name: kind for kind, names in groups.items() for name in names.split()}
+
+
+_AT = _columns(text="run", int="step")
+_BETWEEN = {"kind": "text", "run_a": "text", "step_a": "int", "run_b": "text", "step_b": "int"}
+
+# What was measured of checkpoints. Each of these has a twin for the rows that were superseded.
+MEASURED = {
+    "checkpoints": Table(
+        _AT
+        | _columns(text="home root path stamp naming layout architecture digest", int="bytes optimizer_step edition")
+        | _columns(float="lr loss", texts="measured"),
+        CHECKPOINT,
+    ),
+    "tensors": Table(
+        _AT
+        | _columns(text="role name shape dtype", flag="is_buffer is_slice", int="numel n_zero n_nonfinite")
+        | _columns(float="sum centred_sq l1 sq min max", hash="digest"),
+        (*CHECKPOINT, "role", "name"),
+    ),
+    "moments": Table(
+        _AT
+        | _columns(text="name named_by", flag="is_slice", int="optimizer_step numel n_eps n_positive")
+        | _columns(float="lr beta1 beta2 eps weight_decay m_sq v_sum update_sq weight_sq"),
+        (*CHECKPOINT, "name"),
+    ),
+    "sketches": Table(_AT | _columns(text="basis", sketch="sums"), CHECKPOINT),
+    "spectra": Table(
+        _AT
+        | _columns(text="name target", float="sq", flag="is_exact", floats="singular_values")
+        | _columns(text="since_run", int="since_step"),
+        (*CHECKPOINT, "name", "target"),
+    ),
+    "configs": Table(_AT | _columns(text="key value")),
+    "pairs": Table(_BETWEEN | _columns(texts="measured"), PAIR),
+    "diffs": Table(
+        _BETWEEN
+        | _columns(text="role name", flag="is_buffer is_slice is_matrix", int="numel n_changed")
+        | _columns(float="l1 sq linf dot sq_a sq_b centred_dot centred_sq_a centred_sq_b"),
+        (*PAIR, "role", "name"),
+    ),
+}
+
+
+def _superseded(name: str, table: Table) -> Table:
+    why = _columns(text="reason superseded_at", flag="is_partial") if name == "checkpoints" else {}
+    return Table(table.columns | _columns(int="version") | why, (*(table.key or table.columns), "version"))
+
+
+TABLES = {
+    **MEASURED,
+    **{SUPERSEDED + name: _superseded(name, table) for name, table in MEASURED.items()},
+    "gradients": Table(
+        _AT | _columns(text="name", int="n_samples recorded", float="avg_per_sample_norm mean_grad_norm"),
+        (*CHECKPOINT, "name", "recorded"),
+    ),
+    "gradient_steps": Table(_AT | _columns(int="recorded", float="grad_norm snr"), (*CHECKPOINT, "recorded")),
+    "architectures": Table(_columns(text="architecture name shape"), ("architecture", "name")),
+    "announced": Table(_columns(text="run finding"), ("finding",)),
+    "missing_pairs": Table(_BETWEEN),
+    "copies": Table(_AT | _columns(text="path stamp digest selection", flag="is_abandoned")),
+    "problems": Table(_columns(text="path run", int="step") | _columns(text="name cause detail scope")),
+    "labels": Table(_columns(text="run key value")),
+    "frozen": Table(_columns(text="run selector name tensor")),
+}
+
+
+def blank_columns() -> dict[str, str]:
+    """For each table, a select list of typed NULLs. `version` is in all, so that one macro serves both twins."""
+    return {
+        name: ", ".join(f'null::{SQL_TYPES[kind]} as "{column}"' for column, kind in columns.items())
+        for name, table in TABLES.items()
+        for columns in [table.columns | ({"version": "int"} if name in MEASURED else {})]
+    }

@@ -1,0 +1,5 @@
+-- One row per run, version and key: the config that a run had when it was superseded.
+--   version: as in `superseded`
+--   run, key, value: as in `configs`
+select run, version, key, value
+from stored('superseded_configs')
