@@ -3,11 +3,16 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import commands, scale, study
+from benchmarks import commands, history, scale, study
 from benchmarks.timing import Scratch
 
 BENCHMARKS = {
-    each.__name__: each for each in (study.study, commands.diff, scale.sizes, scale.many, scale.experts, commands.small)
+    each.__name__: each
+    for group in (
+        (study.study, commands.diff, scale.sizes, scale.many, scale.experts),
+        (history.steps, history.retraining, commands.small),
+    )
+    for each in group
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -98,6 +98,14 @@ def many_checkpoints(folder: Path, runs: int) -> None:
             weights = weights + 0.01 * torch.randn_like(weights)
 
 
+def many_steps(folder: Path, steps: int) -> None:
+    """One run of four small tensors."""
+    weights = torch.randn(4, 16, 16)
+    for step in range(steps):
+        save_file({f"h.{i}.weight": each for i, each in enumerate(weights)}, folder / f"step{step}.safetensors")
+        weights = weights + 0.01 * torch.randn_like(weights)
+
+
 def experts(folder: Path, suffix: str, count: int) -> None:
     tensors = drawn({f"layers.{index // 1000}.experts.{index % 1000}.weight": (8, 8) for index in range(count)})
     (save_file if suffix == "safetensors" else torch.save)(tensors, folder / f"step1.{suffix}")
@@ -114,6 +122,7 @@ def main(kind: str, folder: Path, number: int) -> None:
         "sized": lambda: sized(folder, form, number),
         "tensor": lambda: saved({"w": torch.empty(number, dtype=torch.bfloat16).normal_()}, folder / "step1.pt"),
         "many": lambda: many_checkpoints(folder, number),
+        "steps": lambda: many_steps(folder, number),
         "experts": lambda: experts(folder, form, number),
     }
     makers[name]()

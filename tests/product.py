@@ -22,6 +22,26 @@ TABLES = {
     "sketches": "select run, step, basis, list_sum(list_transform(sums, lambda x: abs(x))) as size from sketches",
 }
 
+# A real command that kills itself just before the Nth time that it makes anything durable.
+KILLED = """
+import os, signal, sys
+from ckptdiff import cli
+
+left, fsync = [int(sys.argv.pop(1))], os.fsync
+
+def counting(descriptor):
+    left[0] -= 1
+    left[0] or os.kill(os.getpid(), signal.SIGKILL)
+    fsync(descriptor)
+
+os.fsync = counting
+cli.main()
+"""
+
+
+def contents(store):
+    return {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
+
 
 def command(*args):
     return [str(BIN / "ckptdiff"), *map(str, args)]

@@ -70,7 +70,7 @@ def _claims(
 def _may_have_moved(claim: Claim, history: History, folder: RunFolder, evidence: Evidence) -> bool:
     """Equal weights at one step are also what a shared start, a fork and a rerun that is under way look like."""
     old, last = history[claim.step], max(history)
-    if old.source:
+    if old.source or not (claim.is_same_name or claim.is_same_file or evidence.is_in_sight(old)):
         return False
     if claim.step < last:
         is_fork = any(claim.step < step < last for step in folder.steps)

@@ -1,5 +1,6 @@
 """Evidence from real files."""
 
+import posixpath
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,7 +13,7 @@ from ckptdiff.discover.places import Stored, place_of, printable
 from ckptdiff.discover.walk import sources_under
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats.checkpoint import Checkpoint, Source
-from ckptdiff.formats.files import REQUESTS_IN_FLIGHT, is_remote
+from ckptdiff.formats.files import REQUESTS_IN_FLIGHT, exists, is_remote
 from ckptdiff.measure import digests
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.workers import devices
@@ -67,6 +68,9 @@ class DiskEvidence:
                 self._roots[entry.root] = {printable(source.path): source for source in sources_under(entry.root)[0]}
         source = self._roots[entry.root].get(entry.path)
         return source if source and (entry.naming or self._listed.naming).stamp(source) == entry.stamp else None
+
+    def is_in_sight(self, entry: Entry) -> bool:
+        return self._listed.sees(entry.path) or exists(posixpath.dirname(entry.home or entry.path))
 
     def _open(self, found: Found) -> Entry | Problem:
         try:

@@ -67,3 +67,6 @@ class Evidence(Protocol):
 
     def find(self, entry: Entry) -> Source | None:
         """Its files, unchanged, where this scan has not looked: under another root, or excluded."""
+
+    def is_in_sight(self, entry: Entry) -> bool:
+        """Whether the folder above its run's is there. If not, its files may just lie on another machine."""

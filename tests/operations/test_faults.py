@@ -9,7 +9,7 @@ import sys
 import time
 
 import pytest
-from product import DATA, assert_equals_a_clean_scan, cli, close, command, rows, value, wait_for
+from product import KILLED, assert_equals_a_clean_scan, cli, command, contents, rows, value, wait_for
 from training import grid, save, weights
 
 import ckptdiff
@@ -17,34 +17,13 @@ from ckptdiff import CkptdiffError
 from ckptdiff.formats.files import Reader
 from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.scanning import run_scan
-from ckptdiff.store import commit
-from ckptdiff.store.views import definitions
+from ckptdiff.store import commit, transaction
 
 WHOLE = "select (select count(*) from tensors) = 3 * (select count(*) from checkpoints)"
 
-# A real scan that kills itself just before the Nth time that it makes anything durable.
-KILLED = """
-import os, signal, sys
-from ckptdiff import cli
-
-left, fsync = [int(sys.argv.pop(1))], os.fsync
-
-def counting(descriptor):
-    left[0] -= 1
-    left[0] or os.kill(os.getpid(), signal.SIGKILL)
-    fsync(descriptor)
-
-os.fsync = counting
-cli.main()
-"""
-
-
-def contents(store):
-    return {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
-
 
 def test_kill_9_at_every_write_of_units_a_commit_and_a_compaction(root, store, tmp_path):
-    for step in range(commit.MOST_SMALL_FILES):
+    for step in range(transaction.MOST_SMALL_FILES):
         grid(root, steps=(step,))
         ckptdiff.scan(root, store)
     grid(root, steps=(20,))
@@ -60,7 +39,7 @@ def test_kill_9_at_every_write_of_units_a_commit_and_a_compaction(root, store, t
         if done.returncode == 0:
             break
         assert done.returncode == -signal.SIGKILL
-    assert value(copy, "select len(getvariable('files')['tensors'])") < commit.MOST_SMALL_FILES
+    assert value(copy, "select len(getvariable('files')['tensors'])") < transaction.MOST_SMALL_FILES
     assert resumed_from == sorted(resumed_from, reverse=True)
     assert len(set(resumed_from)) == 4  # all three units, two, one, none
 
@@ -151,10 +130,10 @@ def test_a_checkpoint_that_changes_during_the_scan_leaves_no_mixed_rows(fault, r
 def test_a_store_of_a_newer_format_is_refused_untouched(root, store):
     grid(root)
     store.mkdir()
-    (store / "ckptdiff.json").write_text('{"format": 2, "whatever": []}')
+    (store / "ckptdiff.json").write_text('{"format": 3, "whatever": []}')
     before = contents(store)
     for arguments in (("scan", root), ("summary",), ("forget", "run0")):
-        assert "has format 2" in cli(*arguments, "--store", store, status=2).stderr
+        assert "has format 3" in cli(*arguments, "--store", store, status=2).stderr
     assert contents(store) == before
 
 
@@ -182,28 +161,3 @@ def test_old_files_go_only_after_readers_have_had_their_time(root, store, monkey
     ckptdiff.scan(root, store)
     assert not earlier & unused()
     assert value(store, WHOLE)
-
-
-def test_a_store_of_format_1_opens_whole_and_takes_new_scans(root, store):
-    """It was made from the `hf_trainer` case, and is never to be made again."""
-    shutil.copytree(DATA / "store_format_1", store)
-    for view in definitions().values():
-        if view.is_public and not view.is_macro:
-            rows(store, f"from {view.name}")
-    truth = json.loads((DATA / "zoo/hf_trainer/truth.json").read_text())
-    norms = {
-        row[:3]: row[3]
-        for row in rows(store, "select run, step, name, l2 from tensors where role = 'weight' and not is_slice")
-    }
-    assert norms == {(row["run"], row["step"], row["name"]): close(row["l2"]) for row in truth["tensors"]}
-    assert [
-        value(store, f"select count(*) from {view}") for view in ("moments", "spectra", "gradients", "gradient_steps")
-    ] == [88, 96, 1, 2]
-    shutil.copytree(DATA / "zoo/hf_trainer/runs/run_a", root / "again")
-    ckptdiff.scan(root, store)
-    assert value(store, "select relation from relations where (run_a, run_b) = ('again', 'run_a')") == "identical"
-    gap = (
-        "select max(list_distance(a.sums, b.sums)) from sketches a join sketches b using (step, "
-        "basis) where (a.run, b.run) = ('again', 'run_a')"
-    )
-    assert value(store, gap) < 1e-12

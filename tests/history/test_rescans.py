@@ -68,8 +68,8 @@ def test_only_reads_that_tensor_claims_nothing_more_and_can_be_topped_up(root, s
     assert_equals_a_clean_scan(store, root, slices="big.weight[:2]")
 
 
-@pytest.mark.parametrize("step", [0, 2, 3])
-def test_a_checkpoint_that_comes_in_between_or_is_replaced(step, root, store):
+@pytest.mark.parametrize("step", [0, 2, 5])
+def test_a_checkpoint_that_comes_in_between_or_replaces_the_last(step, root, store):
     grid(root, steps=(1, 3, 5))
     ckptdiff.scan(root, store)
     save(root / "run0" / f"step{step}.pt", weights(77))
@@ -127,7 +127,8 @@ def test_a_root_that_moved_gives_no_duplicate_runs(keeps_times, root, store):
     moved = root.rename(root.with_name("mounted elsewhere"))
     for path in () if keeps_times else moved.rglob("*.pt"):
         os.utime(path, (1, 1))
-    assert (ckptdiff.scan(moved, store).bytes_read == 0) is keeps_times
+    result = ckptdiff.scan(moved, store)
+    assert (result.n_measured, result.bytes_read) == (0, (2 if keeps_times else 5) * 4 * len(flat(weights())))
     assert_same_tables(store, before)
     assert value(store, "select count(*) from checkpoints where contains(path, 'elsewhere')") == 5
 
@@ -192,7 +193,8 @@ def test_roots_that_are_scanned_apart_are_compared_exactly(root, store):
 
 def test_a_frozen_slice_is_watched_in_later_scans_also_beside_kept_references(root, store, tmp_path):
     for step, frozen in enumerate([(), "enc.bias[:2]", ()]):
-        save(root / "a/ckpt.pt", {"model": weights(step // 2) | {"dec.weight": torch.randn(3, 6)}, "step": step})
+        moved = {"enc.bias": weights(step // 2)["enc.bias"], "dec.weight": torch.randn(3, 6)}
+        save(root / "a/ckpt.pt", {"model": weights() | moved, "step": step})
         ckptdiff.scan(root, store, frozen=frozen, keep_reference=tmp_path / "kept")
     assert rows(store, "select step, name from findings where kind = 'frozen_moved'") == [(2, "enc.bias")]
 

@@ -1,0 +1,25 @@
+"""What a long history costs, and how well a scan tells a run's next checkpoint from another training's."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from benchmarks.study import Figure
+from benchmarks.timing import Scratch, best, size_of
+
+
+def steps(scratch: Scratch) -> Iterator[Figure]:
+    with scratch.data("steps", 2_000) as few, scratch.data("steps", 20_000) as many:
+        short, long = best(scratch.scan(few), scratch.scan(many), rounds=2, before=scratch.empty_store)
+    manifest = json.loads((scratch.store / "ckptdiff.json").read_text())
+    live = sum((scratch.store / name).stat().st_size for name in manifest["rows"])
+    yield "20,000 steps of one run, against 2,000", f"{long.seconds / short.seconds:.1f}× ({long.seconds:.0f} s)", "12×"
+    yield "its store on disk, against the live files", f"{size_of(scratch.store) / live:.2f}×", "1.5×"
+
+
+def retraining(scratch: Scratch) -> Iterator[Figure]:
+    command = [sys.executable, "-m", "benchmarks.retraining", scratch.folder / "retraining"]
+    counts = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    for what, (n_superseded, n_cases) in counts.items():
+        yield f"taken for another training: {what}", f"{n_superseded} of {n_cases}", ""

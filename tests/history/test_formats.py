@@ -1,0 +1,130 @@
+"""Every released store opens whole, and a store grows new tables and columns without a new format."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+import torch
+from product import DATA, KILLED, assert_equals_a_clean_scan, assert_same_tables, close, contents, rows, value
+from training import grid, save
+
+import ckptdiff
+from ckptdiff.store.commit import commit
+from ckptdiff.store.manifest import store_volume
+from ckptdiff.store.tables import TABLES, Table
+from ckptdiff.store.transaction import MOST_SMALL_FILES
+from ckptdiff.store.verify import verify
+from ckptdiff.store.views import definitions
+
+OLD = DATA / "store_format_1_digests"
+SAME_DIGEST = "select list(run order by run) from checkpoints where step = 1 group by digest order by 1"
+
+
+def write_the_runs_of_the_old_store(root):
+    """Format 1 gave `ones` and `zeros` one digest, and stored the secret."""
+    ones, zeros = torch.ones(4, 4), torch.zeros(4, 4)
+    for step in (1, 2):
+        ramp = torch.arange(16.0).reshape(4, 4) + step
+        for run, tensors in {
+            "ones": (ones, zeros, ones.clone()),
+            "zeros": (ones, zeros, zeros.clone()),
+            "tied": (ramp, ramp, ones),
+        }.items():
+            model = dict(zip(("a.weight", "b.weight", "c.weight"), tensors, strict=True))
+            save(root / run / f"step{step}.pt", {"model": model, "config": {"api-key": "hunter2", "depth": 3}})
+
+
+def format_of(store):
+    return json.loads((store / "ckptdiff.json").read_text())["format"]
+
+
+@pytest.mark.parametrize("made", ["store_format_1", "store_format_2"])
+def test_a_released_store_opens_whole_and_takes_new_scans(made, root, store):
+    """Each was made from the `hf_trainer` case, and is never to be made again."""
+    shutil.copytree(DATA / made, store)
+    for view in definitions().values():
+        if view.is_public and not view.is_macro:
+            rows(store, f"from {view.name}")
+    truth = json.loads((DATA / "zoo/hf_trainer/truth.json").read_text())
+    norms = {
+        row[:3]: row[3]
+        for row in rows(store, "select run, step, name, l2 from tensors where role = 'weight' and not is_slice")
+    }
+    assert norms == {(row["run"], row["step"], row["name"]): close(row["l2"]) for row in truth["tensors"]}
+    assert [
+        value(store, f"select count(*) from {view}") for view in ("moments", "spectra", "gradients", "gradient_steps")
+    ] == [88, 96, 1, 2]
+    shutil.copytree(DATA / "zoo/hf_trainer/runs/run_a", root / "again")
+    ckptdiff.scan(root, store)
+    assert value(store, "select relation from relations where (run_a, run_b) = ('again', 'run_a')") == "identical"
+    gap = (
+        "select max(list_distance(a.sums, b.sums)) from sketches a join sketches b using (step, "
+        "basis) where (a.run, b.run) = ('again', 'run_a')"
+    )
+    assert value(store, gap) < 1e-12
+    assert verify(store_volume(store))[0] == []
+
+
+def test_reading_format_1_writes_nothing_and_has_right_digests(store):
+    before = contents(shutil.copytree(OLD, store))
+    assert rows(store, SAME_DIGEST) == [(["ones"],), (["tied"],), (["zeros"],)]
+    assert (rows(store, "from superseded"), verify(store_volume(store))[0]) == ([], [])
+    assert contents(store) == before
+
+
+def test_the_first_scan_migrates_and_tops_up_what_is_still_there(root, store):
+    shutil.copytree(OLD, store)
+    write_the_runs_of_the_old_store(root)
+    ckptdiff.scan(root, clean := store.with_name("clean"))
+    (root / "tied/step1.pt").unlink()
+    assert ckptdiff.scan(root, store).n_measured == 5
+    assert_same_tables(store, clean)
+    assert (format_of(store), rows(store, "from superseded")) == (2, [])
+    assert rows(store, "select distinct key from configs") == [("depth",)]
+    assert ckptdiff.scan(root, store).bytes_read == 0
+
+
+def test_kill_9_at_every_write_of_the_migration(tmp_path):
+    formats = []
+    for moment in range(1, 99):
+        store = shutil.copytree(OLD, tmp_path / f"killed{moment}")
+        done = subprocess.run([sys.executable, "-c", KILLED, str(moment), "label", "--reset", "--store", store])
+        formats.append(format_of(store))
+        assert_same_tables(store, OLD)
+        commit(store_volume(store), lambda _: None)
+        assert (format_of(store), verify(store_volume(store))[0]) == (2, [])
+        assert_same_tables(store, OLD)
+        if done.returncode == 0:
+            break
+        assert done.returncode == -signal.SIGKILL
+    assert (formats[:2], formats[-1]) == ([1, 1], 2)
+
+
+def test_a_new_column_and_a_new_table_read_as_null_and_empty_and_survive_compaction(root, store, monkeypatch):
+    grid(root, steps=(0,))
+    ckptdiff.scan(root, store)
+    with monkeypatch.context() as later:
+        later.setitem(TABLES, "tensors", Table(TABLES["tensors"].columns | {"skew": "float"}, TABLES["tensors"].key))
+        later.setitem(TABLES, "notes", Table({"run": "text", "note": "text"}))
+        assert rows(store, "select distinct skew from stored('tensors')") == [(None,)]
+        assert rows(store, "from stored('notes')") == []
+        one = pl.DataFrame({"run": ["run0"], "step": [0]})
+
+        def change(transaction):
+            transaction.edit("tensors", [one], lambda found: found.with_columns(skew=0.5))
+            transaction.append("notes", pl.DataFrame({"run": ["run0"], "note": ["kept"]}))
+
+        commit(store_volume(store), change)
+    # A writer that knows neither of them goes on, through several compactions.
+    for step in range(1, 3 * MOST_SMALL_FILES):
+        grid(root, steps=(step,))
+        ckptdiff.scan(root, store)
+    assert rows(store, "select run, step, count(*) from stored('tensors') where skew = 0.5 group by all") == [
+        ("run0", 0, 3)
+    ]
+    assert value(store, "select len(getvariable('files')['notes'])") == 1
+    assert_equals_a_clean_scan(store, root)
