@@ -91,7 +91,11 @@ def test_a_full_disk_or_a_read_only_store_leaves_the_old_store(options, root, st
     if done.returncode in (1, 99) and "ckptdiff" not in done.stderr:
         pytest.skip("this machine allows no mount namespace")
     assert (done.returncode, "cannot write the store" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
-    assert sorted(contents(tmp_path / "after").values()) == sorted(contents(store).values())
+    # The disk may have had room for a first whole commit. Nothing of a second is left.
+    assert set(contents(store / "data").values()) <= set(contents(tmp_path / "after/data").values())
+    manifest = json.loads((tmp_path / "after/ckptdiff.json").read_text())
+    assert {f"data/{path.name}" for path in (tmp_path / "after/data").iterdir()} == manifest["sizes"].keys()
+    cli("verify", "--store", tmp_path / "after")
     ckptdiff.scan(root, tmp_path / "after")
     assert_equals_a_clean_scan(tmp_path / "after", root)
 
@@ -150,8 +154,8 @@ def test_old_files_go_only_after_readers_have_had_their_time(root, store, monkey
             (store / "ckptdiff.json").read_text()
         )["rows"].keys()
 
-    for step in (1, 2):
-        grid(root, steps=(step,))
+    for steps in ((1,), (1, 2)):  # a file that is saved again has its row replaced
+        grid(root, steps=steps)
         ckptdiff.scan(root, store)
     (store / "data" / f"tensors-{'0' * 32}.parquet").touch()
     earlier, now = unused(), time.time()
