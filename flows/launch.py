@@ -23,7 +23,7 @@ from .scan import IncompleteScan, scan_flow
 
 log = logging.getLogger(__name__)
 
-PATHS = ("base", "param_names", "labels", "keep_reference")
+PATHS = ("base", "param_names", "labels", "keep_reference", "metrics")
 START_A_SERVER = "Run `prefect server start`, and set PREFECT_API_URL=http://127.0.0.1:4200/api."
 
 

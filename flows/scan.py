@@ -45,6 +45,7 @@ def scan_flow(
     dask: str | None = None,
     strict: bool = False,
     exclude: list[str] | None = None,
+    metrics: str | None = None,
 ) -> ScanResult:
     """Measure the checkpoints that are new, and announce what was found.
 
@@ -69,6 +70,7 @@ def scan_flow(
         dask: The address of a Dask scheduler to measure on.
         strict: Fail the run if anything was left out.
         exclude: Globs of files and folders to leave out.
+        metrics: A CSV or parquet table of run, step and values, from evaluations done elsewhere.
     """
     options = ScanOptions(
         roots,
@@ -89,6 +91,7 @@ def scan_flow(
         threads=threads,
         unit_mb=unit_mb,
         exclude=exclude or (),
+        metrics=metrics,
     )
     result = run_scan(options, partial(measure_all, dask=dask))
     announce(result.store)

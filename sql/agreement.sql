@@ -18,8 +18,8 @@ starts as (
     where a.run < b.run
     union all
     select a.run, b.run, a.run, min(step), min(step), 'step ' || min(step)
-    from checkpoints as a
-    inner join checkpoints as b using (step, digest)
+    from scanned as a
+    inner join scanned as b using (step, digest)
     where a.run < b.run
     group by a.run, b.run
 ),

@@ -1,6 +1,5 @@
--- One row per run and key: the flattened config of the run's latest checkpoint, without secrets.
+-- One row per run and key: the flattened config of the run's latest checkpoint and of its config files, without secrets.
 --   run, key: whose setting, and its dotted name
---   value: as text
+--   value: as text. The checkpoint's own counts before a file's
 select run, key, value
-from stored('configs')
-where not starts_with(run, 'base:')
+from run_configs

@@ -4,6 +4,6 @@
 --   loss_a, loss_b: each run's loss at that step
 select run_a, run_b, step_a as step, l2, rel_l2, cosine, l1, is_estimate, a.loss as loss_a, b.loss as loss_b
 from model_diffs
-inner join checkpoints as a on a.run = run_a and a.step = step_a
-inner join checkpoints as b on b.run = run_b and b.step = step_b
+inner join scanned as a on a.run = run_a and a.step = step_a
+inner join scanned as b on b.run = run_b and b.step = step_b
 where kind = 'cross_run'

@@ -14,4 +14,4 @@ select
 from moments
 where not is_slice
 group by run, step
-having (run, step) in (select (run, step) from checkpoints where complete)
+having (run, step) in (select (run, step) from scanned where complete)

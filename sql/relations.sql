@@ -37,7 +37,7 @@ correlated as (
 ),
 
 names as (
-    select run, max(step) as last_step from checkpoints group by run
+    select run, max(step) as last_step from scanned group by run
 ),
 
 judged as (

@@ -5,7 +5,7 @@
 --   n_checkpoints, first_step, last_step: what has been scanned of it
 with spans as (
     select run, count(*) as n_checkpoints, min(step) as first_step, max(step) as last_step
-    from checkpoints
+    from scanned
     group by run
 ),
 

@@ -3,3 +3,7 @@
 --   run, key, value: as in `configs`
 select run, version, key, value
 from stored('superseded_configs')
+union all
+select run, version, key, value
+from (from stored('superseded_config_files') qualify step = max(step) over (partition by run, version))
+anti join stored('superseded_configs') using (run, version, key)

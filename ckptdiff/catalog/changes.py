@@ -13,6 +13,7 @@ class Superseded:
     id: CheckpointId  # under the name that its run has so far
     reason: str
     roles: frozenset[str] | None = None  # only those, where the weights are the same as before
+    is_cut: bool = False  # with all that followed it, so what the run logged from there on goes too
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

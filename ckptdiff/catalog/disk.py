@@ -9,8 +9,8 @@ from functools import lru_cache
 from ckptdiff.catalog.entry import Entry, Found, Header
 from ckptdiff.catalog.evidence import EvidenceError, Fingerprint, TensorRow
 from ckptdiff.catalog.listing import Listing
-from ckptdiff.discover.places import Stored, place_of, printable
-from ckptdiff.discover.walk import sources_under
+from ckptdiff.discover.places import Stored, epoch_in, place_of, printable
+from ckptdiff.discover.walk import walk
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats.checkpoint import Checkpoint, Source
 from ckptdiff.formats.files import REQUESTS_IN_FLIGHT, exists, is_remote
@@ -65,7 +65,7 @@ class DiskEvidence:
         if entry.root not in self._roots:
             self._roots[entry.root] = {}
             with suppress(CkptdiffError):  # a root that is not mounted is as good as gone
-                self._roots[entry.root] = {printable(source.path): source for source in sources_under(entry.root)[0]}
+                self._roots[entry.root] = {printable(source.path): source for source in walk(entry.root).sources}
         source = self._roots[entry.root].get(entry.path)
         return source if source and (entry.naming or self._listed.naming).stamp(source) == entry.stamp else None
 
@@ -86,6 +86,12 @@ class DiskEvidence:
             shapes=self._shapes.setdefault(architecture, shapes),
             roles=frozenset(checkpoint.tensors),
             config=facts.config,
+            facts={
+                "optimizer": facts.optimizer,
+                "scheduler": facts.scheduler,
+                "dtype": checkpoint.dtypes(),
+                "metric": {name: repr(value) for name, value in facts.scalars.items()},
+            },
             unread={printable(path): printable(why) for path, why in facts.unread.items()},
             left_out=checkpoint.left_out,
             ties=checkpoint.ties,
@@ -107,6 +113,9 @@ class DiskEvidence:
             optimizer_step=checkpoint.optimizer_step,
             lr=facts.lr,
             loss=facts.loss,
+            loss_name=facts.loss_name,
+            epoch=epoch_in(found.source.path) if facts.epoch is None else facts.epoch,
+            logger_step=facts.logger_step,
             source=found.source,
             header=header,
         )

@@ -31,6 +31,7 @@ class Header:
     shapes: Shapes
     roles: frozenset[str] = frozenset()
     config: Mapping[str, str] = field(default_factory=dict)
+    facts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # its other settings and its metrics, by kind
     unread: Mapping[str, str] = field(default_factory=dict)  # by path: why a config file was not read
     left_out: Mapping[str, str] = field(default_factory=dict)  # by name: why a tensor cannot be measured
     ties: Mapping[str, str] = field(default_factory=dict)
@@ -56,6 +57,9 @@ class Entry:
     optimizer_step: int | None = None
     lr: float | None = None
     loss: float | None = None
+    loss_name: str | None = None
+    epoch: int | None = None
+    logger_step: int | None = None  # what Lightning's loggers call this step
     digest: str | None = None
     measured: frozenset[str] = frozenset()  # the selectors whose rows the store has, and the marks of its spectra
     edition: int = EDITION

@@ -71,7 +71,7 @@ def abandoned_from(
         if cut is None or step < cut:
             outcome.history[step] = old
             continue
-        outcome.superseded.append(Superseded(old.id, reason))
+        outcome.superseded.append(Superseded(old.id, reason, is_cut=True))
         if source := old.source or evidence.find(old):
             outcome.copies.append(_abandoned(step, old.path, source))
     for copy in copies:
@@ -142,16 +142,10 @@ def _take_in(outcome: Outcome, old: Entry, new: Entry, verdict: Verdict) -> None
 
 def seen_again(old: Entry, new: Entry, *, is_due: bool = False) -> Entry:
     """A stored entry in the file that it has now. What that file no longer says stays known."""
-    return replace(
-        new,
-        id=old.id,
-        optimizer_step=old.optimizer_step if new.optimizer_step is None else new.optimizer_step,
-        lr=old.lr if new.lr is None else new.lr,
-        loss=old.loss if new.loss is None else new.loss,
-        digest=old.digest,
-        measured=old.measured,
-        edition=DUE if is_due else old.edition,
-    )
+    said = ("optimizer_step", "lr", "loss", "loss_name", "epoch", "logger_step")
+    kept = {name: getattr(old, name) for name in said if getattr(new, name) is None}
+    edition = DUE if is_due else old.edition
+    return replace(new, id=old.id, digest=old.digest, measured=old.measured, edition=edition, **kept)
 
 
 def _copy(new: Entry) -> Copy:

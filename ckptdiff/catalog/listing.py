@@ -7,8 +7,9 @@ from ckptdiff.catalog.entry import Catalog, Found
 from ckptdiff.discover.exclusions import Exclusions
 from ckptdiff.discover.places import printable
 from ckptdiff.discover.samples import without_samples
-from ckptdiff.discover.walk import no_checkpoints, one_source, sources_under
+from ckptdiff.discover.walk import no_checkpoints, one_source, walk
 from ckptdiff.formats.checkpoint import Naming
+from ckptdiff.formats.files import File
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.records import EVERYTHING, Problem
 
@@ -19,6 +20,7 @@ class Listing:
 
     roots: tuple[str, ...]
     files: tuple[Found, ...] = ()
+    side_files: tuple[File, ...] = ()  # those that may be logs or configs
     base: Found | None = None
     naming: Naming = field(default_factory=Naming)
     selectors: tuple[str, ...] = (EVERYTHING,)
@@ -38,8 +40,11 @@ def list_roots(asked: Listing, stored: Catalog, indexes: IndexCache) -> Listing:
     files: dict[str, Found] = {}
     unlisted: list[Problem] = []
     data_sets: list[Problem] = []
+    side_files: dict[str, File] = {}
     for root in asked.roots:
-        sources, closed = sources_under(root, asked.excluded)
+        walked = walk(root, asked.excluded)
+        side_files |= {file.path: file for file in walked.side_files}
+        sources, closed = walked.sources, walked.problems
         sources, samples = without_samples(root, sources, known, lambda source: indexes.open(source, asked.naming))
         if not sources and not any(root_of(path, [root]) for path in known):
             raise no_checkpoints(root, [*closed, *samples])
@@ -51,6 +56,7 @@ def list_roots(asked: Listing, stored: Catalog, indexes: IndexCache) -> Listing:
     return replace(
         asked,
         files=tuple(others or files.values()),
+        side_files=tuple(side_files.values()),
         problems=(*unlisted, *data_sets),
         unlisted=tuple(problem.path for problem in unlisted if problem.path),
     )

@@ -21,6 +21,7 @@ RUN_COLUMNS = (
     "loss",
     "relation",
     "evidence",
+    "loss_name",
 )
 FINDING_COLUMNS = ("kind", "severity", "run", "step", "name", "message")
 COHORT_COLUMNS = (
@@ -81,7 +82,7 @@ def check(fail_on: str, store: str | None, thresholds: dict[str, float], form: s
 
     with session(store, thresholds) as opened:
         findings = opened.rows(FINDINGS)
-        held = opened.rows("select count(*) as n, (select count(*) from problems) as problems from checkpoints")[0]
+        held = opened.rows("select count(*) as n, (select count(*) from problems) as problems from scanned")[0]
     failing = [f for f in findings if SEVERITIES.index(f["severity"]) <= SEVERITIES.index(fail_on)]
     if form == "table":
         groups = grouped(findings)

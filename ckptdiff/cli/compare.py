@@ -52,20 +52,21 @@ def diff(
     """
     from ckptdiff.arguments import naming_of
     from ckptdiff.pairwise.compare import COLUMNS, compare, frozen_rows, open_sides
-    from ckptdiff.report.checkpoint_text import diff_lines, differs, frozen_lines
+    from ckptdiff.report.checkpoint_text import diff_lines, differs, frozen_lines, setting_lines
 
     sides = open_sides(a, b, naming_of(rename, param_names))
     if rows is not None:
         sys.exit(_print_moved_rows(sides, rows, axis, top, form))
     found = compare(sides, only, [*(slices), *(frozen)], device, threads)
-    promises = [line for text in frozen for line in frozen_lines(text, frozen_rows(found, text), width())]
+    remarks = [line for text in frozen for line in frozen_lines(text, frozen_rows(found, text), width())]
+    remarks += setting_lines(sides.a, sides.b, width())
     if form == "table":
         verdict, *details = diff_lines(found, top, width())
         blank = details.index("") if "" in details else len(details)
-        say([verdict, *details[:blank], *promises, *details[blank:]], "yellow" if differs(found) else "green")
+        say([verdict, *details[:blank], *remarks, *details[blank:]], "yellow" if differs(found) else "green")
     else:
         print_records(COLUMNS, found, form)
-        for line in promises:
+        for line in remarks:
             warn(line)
     sys.exit(differs(found))
 

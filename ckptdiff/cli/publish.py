@@ -37,8 +37,11 @@ def report(out: Path, store: str | None, thresholds: dict[str, float]) -> None:
 @click.argument(
     "kind",
     metavar="KIND",
-    type=shared.choice("divergence", "moments", "drift", "layers", "spread", "map", "gradients", "loss"),
+    type=shared.choice(
+        "divergence", "moments", "drift", "layers", "spread", "map", "gradients", "loss", "lr", "metric"
+    ),
 )
+@click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--out", metavar="FILE", type=OUT, required=True, help="A .png, .svg, .pdf or .html file.")
 @shared.repeating(
     "--group", "groups", metavar="SEL", meaning="Panels for these tensors, in divergence, drift, layers and spread."
@@ -46,14 +49,24 @@ def report(out: Path, store: str | None, thresholds: dict[str, float]) -> None:
 @shared.repeating("--run", "runs", metavar="RUN", meaning="Only this run.")
 @click.option("--sum", "summed", is_flag=True, help="In divergence: sum by tensor, instead of one vector.")
 @shared.store
-def plot(kind: str, out: Path, groups: tuple[str, ...], runs: tuple[str, ...], summed: bool, store: str | None) -> None:
+def plot(
+    kind: str,
+    names: tuple[str, ...],
+    out: Path,
+    groups: tuple[str, ...],
+    runs: tuple[str, ...],
+    summed: bool,
+    store: str | None,
+) -> None:
     """Draw a figure as PNG, SVG, PDF or HTML.
 
-    KIND is divergence, moments, drift, layers, spread, map, gradients or loss.
+    KIND is divergence, moments, drift, layers, spread, map, gradients, loss, lr, or metric with the NAME of
+    each logged metric to draw.
 
     \b
-    Example:
+    Examples:
       ckptdiff plot divergence --group mlp --group attn --out divergence.svg
+      ckptdiff plot metric eval_loss --out eval_loss.pdf
     """
     from ckptdiff.report.figures import Figures, Request
     from ckptdiff.report.render import PLOT_FORMATS, check_suffix, write_plot
@@ -61,7 +74,7 @@ def plot(kind: str, out: Path, groups: tuple[str, ...], runs: tuple[str, ...], s
 
     check_suffix(out, PLOT_FORMATS)
     with session(store) as opened:
-        write_plot(kind, Figures(opened).panels(kind, Request(groups, runs, summed)), out)
+        write_plot(kind, Figures(opened).panels(kind, Request(groups, runs, summed, metrics=names)), out)
     say([safe(f"Wrote {out}")])
 
 

@@ -31,6 +31,12 @@ scan_options = shared.together(
     click.option("--baseline", metavar="RUN", help="The run that `--pairs baseline` compares with."),
     shared.naming,
     shared.labelling,
+    click.option(
+        "--metrics",
+        metavar="FILE",
+        type=shared.PATH,
+        help="Also take in this CSV or parquet table of run, step and values.",
+    ),
     click.option("--spectra", is_flag=True, help="Also take the singular values of each matrix and of its change."),
     click.option(
         "--keep-reference",
@@ -103,13 +109,15 @@ def flows() -> Any:
 
 def conclude(result: "ScanResult", strict: bool) -> None:
     held = f"{counted(result.n_checkpoints, 'checkpoint')} of {counted(result.n_runs, 'run')}"
-    done = "Nothing is new."
+    done = []
     if result.n_measured or result.n_pairs:
-        done = (
+        done.append(
             f"Measured {counted(result.n_measured, 'checkpoint')} and {counted(result.n_pairs, 'pair')} "
             f"({size(result.bytes_read)} read)."
         )
-    say([done, f"The store has {held}."])
+    if result.n_logged:
+        done.append(f"Took in {counted(result.n_logged, 'logged value')}.")
+    say([*(done or ["Nothing is new."]), f"The store has {held}."])
     if result.problems:
         warn(f"{counted(len(result.problems), 'problem')}; `ckptdiff sql 'from problems'` lists all:")
         for problem in result.problems[:PROBLEMS_SHOWN]:

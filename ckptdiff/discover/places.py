@@ -12,6 +12,7 @@ STEP_AFTER = re.compile(r"(?<![0-9a-z.])([0-9]{1,12})(k)?[-_ ]?(?:steps?|iters?)
 COUNTED = re.compile(
     rf"(?<![a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch|ep|model|state|weights){NUMBER}", re.IGNORECASE
 )
+EPOCH = re.compile(r"(?<![a-z])(?:epoch|ep)[-_=. ]?([0-9]{1,12})(?![0-9])", re.IGNORECASE)
 LAST_NUMBER = re.compile(r"(?:^|[-_ ])([0-9]{1,12})(k)?$")
 RUN_MARK = re.compile(r"(?<![a-z])(?:seed|run|fold|trial)[-_=]?[0-9]+", re.IGNORECASE)
 EXTENSION = re.compile(r"(\.(pt|pth|ckpt|chkpt|safetensors|sft|torch|bin|tar|tmp|gguf|onnx))+$", re.IGNORECASE)
@@ -85,6 +86,10 @@ def place_of(root: str, source: Source, stored: Stored) -> Place:
         numbered=number is not None,
         stem=printable(stem or folders[-1]),
     )
+
+
+def epoch_in(path: str) -> int | None:
+    return int(match[1]) if (match := EPOCH.search(posixpath.basename(path))) else None
 
 
 def printable(path: str) -> str:

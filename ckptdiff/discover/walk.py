@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ckptdiff.discover.exclusions import Exclusions
@@ -12,38 +13,61 @@ from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.checkpoint import Folder, Source
 from ckptdiff.formats.files import File, filesystem, is_remote, is_remote_file, remote_errors, remote_file, stat
 from ckptdiff.formats.layouts import deepspeed, find_sources, huggingface, plain
+from ckptdiff.logs.configs import may_be_config
+from ckptdiff.logs.readers import reader_of
 from ckptdiff.records import Problem
 
 PASSED_OVER = ("wandb", "__pycache__", "node_modules", "site-packages", "lost+found")
+HYDRA = ".hydra"
 OWN_MARKERS = ("ckptdiff.json", "ckptdiff-reference")  # a store, and a folder of kept references
 
 
-def sources_under(root: str, excluded: Exclusions | None = None) -> tuple[list[Source], list[Problem]]:
-    """Every checkpoint under a folder, and the folders that could not be listed."""
-    problems: list[Problem] = []
+@dataclass(slots=True)
+class Walked:
+    sources: list[Source] = field(default_factory=list)
+    side_files: list[File] = field(default_factory=list)  # those that may be logs or configs
+    problems: list[Problem] = field(default_factory=list)  # the folders that could not be listed
+
+
+def walk(root: str, excluded: Exclusions | None = None) -> Walked:
+    """Every checkpoint under a folder, and what lies beside them."""
+    found = Walked()
+    sources, problems = found.sources, found.problems
     excluded = excluded or Exclusions()
     try:
         with remote_errors(root):
             if file := stat(root):
-                return [_source_of(file)], problems
+                return Walked([_source_of(file)])
             folders = _remote_folders(root, excluded) if is_remote(root) else _local_folders(root, excluded, problems)
-            sources = [source for folder in folders for source in find_sources(folder)]
+            for folder in folders:
+                sources += (of_folder := find_sources(folder))
+                found.side_files += _side_files(folder, of_folder)
     except OSError as error:
         raise CkptdiffError(f"{root} cannot be listed: {error.strerror or error}.") from error
     # Trainer's export beside a DeepSpeed folder is that checkpoint again, without its optimizer.
     wrapped = {posixpath.dirname(s.path) for s in sources if s.layout == deepspeed.NAME}
     exports = {s.path for s in sources if s.layout == huggingface.NAME and "trainer_state.json" in s.named()}
-    return [s for s in sources if s.path not in (wrapped & exports) - {root}] or sources, problems
+    return replace(found, sources=[s for s in sources if s.path not in (wrapped & exports) - {root}] or sources)
+
+
+def side_files_in(path: str) -> list[File]:
+    """Those directly in a folder that lies above a root, and Hydra's there."""
+    files: list[File] = []
+    for each in (path, f"{path}/{HYDRA}"):
+        with suppress(OSError), remote_errors(each):
+            folder = _remote_folder(each) if is_remote(each) else _local_folder(each)
+            files += _side_files(folder, find_sources(folder))
+    return files
 
 
 def one_source(path: str) -> Source:
     """The checkpoint that a user means by a path."""
-    sources, problems = sources_under(path)
-    sources = [source for source in sources if source.path == path] or sources
+    found = walk(path)
+    sources = [source for source in found.sources if source.path == path] or found.sources
     if len(sources) == 1:
         return sources[0]
     if not sources:
-        raise no_checkpoints(path, problems)
+        raise no_checkpoints(path, found.problems)
     examples = ", ".join(source.path for source in sources[:2])
     raise CkptdiffError(f"{path} holds {len(sources)} checkpoints. Name one of them, such as {examples}.")
 
@@ -71,8 +95,15 @@ def _source_of(file: File) -> Source:
     return Source(plain.NAME, file.path, (file,))
 
 
+def _side_files(folder: Folder, sources: Sequence[Source]) -> list[File]:
+    """A checkpoint's own files are none, except the one in which Trainer keeps its log."""
+    claimed = {file.name for source in sources for file in source.files} - {"trainer_state.json"}
+    others = (file for name, file in folder.files.items() if name not in claimed and not name.startswith("."))
+    return [file for file in others if may_be_config(file.path) or reader_of(file.path)]
+
+
 def _is_searched(name: str) -> bool:
-    return not name.startswith(".") and name not in PASSED_OVER
+    return name == HYDRA or (not name.startswith(".") and name not in PASSED_OVER)
 
 
 def _local_folder(path: str) -> Folder:

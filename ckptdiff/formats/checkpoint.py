@@ -72,7 +72,12 @@ class Facts:
     epoch: int | None = None
     lr: float | None = None
     loss: float | None = None
+    loss_name: str | None = None
+    logger_step: int | None = None  # what Lightning's loggers call this step
+    scalars: dict[str, float] = field(default_factory=dict)  # the metrics that it holds
     config: dict[str, str] = field(default_factory=dict)
+    scheduler: dict[str, str] = field(default_factory=dict)
+    optimizer: dict[str, str] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)  # by path: why a config file beside the weights was not read
 
 
@@ -130,3 +135,11 @@ class Checkpoint:
 
     def shapes(self) -> dict[str, Shape]:
         return {name: tensor.shape for name, tensor in self.weights.items()}
+
+    def dtypes(self) -> dict[str, str]:
+        """Those of each role's parameters, as settings."""
+        found = {
+            role: sorted({tensor.dtype.name for name, tensor in tensors.items() if name not in self.buffers})
+            for role, tensors in self.tensors.items()
+        }
+        return {f"dtype.{role}": ", ".join(names) for role, names in found.items() if names}

@@ -1,9 +1,9 @@
-"""Step, loss and config from a saved object, with secrets left out."""
+"""Step, loss, schedule and config from a saved object, with secrets left out."""
 
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -32,8 +32,11 @@ STATE_KEYS = (
 MAIN_CONFIG_KEYS = ("config", "cfg", "args", "hparams", "hyper_parameters", "train_config", "opt")
 OTHER_CONFIG_KEYS = ("model_args", "model_config", "ds_config", "datamodule_hyper_parameters", "seed", "arch")
 
+SCHEDULER = re.compile(r"(\w+_)?sched(ulers?|ule)?(_state)?(_dict)?")
+
 VALUE_LENGTH = 500
 CONFIG_DEPTH = 8
+MOST_SCHEDULERS = 8
 
 
 def number(reader: Reader, value: Any) -> float | None:
@@ -58,7 +61,9 @@ def facts_of(reader: Reader, saved: Any) -> Facts:
     for scope in (*(mapping(top.get(key)) for key in STATE_KEYS), top):
         found |= scope
     steps = (count(reader, found[key]) for key in STEP_KEYS if key in found)
-    losses = (number(reader, found[key]) for key in LOSS_KEYS if key in found)
+    losses = ((key, number(reader, found[key])) for key in LOSS_KEYS if key in found)
+    loss_name, loss = next((each for each in losses if each[1] is not None), (None, None))
+    schedulers = [value for key, value in found.items() if isinstance(key, str) and SCHEDULER.fullmatch(key[:100])]
     config = flattened({key: found[key] for key in OTHER_CONFIG_KEYS if key in found})
     for key in MAIN_CONFIG_KEYS:
         settings = mapping(found.get(key))
@@ -68,9 +73,21 @@ def facts_of(reader: Reader, saved: Any) -> Facts:
         step=next((step for step in steps if step is not None), None),
         epoch=count(reader, found.get("epoch")),
         lr=number(reader, found.get("lr", found.get("learning_rate"))),
-        loss=next((loss for loss in losses if loss is not None), None),
+        loss=loss,
+        loss_name=loss_name,
         config=config,
+        scheduler=scheduler_settings(schedulers),
     )
+
+
+def scheduler_settings(saved: Sequence[Any]) -> dict[str, str]:
+    """Each of `saved` is a scheduler, its state dict, or a list of those. The second is called `scheduler1`."""
+    each = (one for part in saved for one in (part[:MOST_SCHEDULERS] if isinstance(part, list | tuple) else [part]))
+    settings: dict[str, str] = {}
+    for index, scheduler in enumerate(islice(filter(None, map(mapping, each)), MOST_SCHEDULERS)):
+        state = {key: value for key, value in scheduler.items() if key != "optimizer"}
+        settings |= flattened(state, f"scheduler{index or ''}")
+    return settings
 
 
 def flattened(config: Any, prefix: str = "") -> dict[str, str]:

@@ -14,6 +14,7 @@ from ckptdiff.formats.containers.safetensors import SortedTensors
 from ckptdiff.formats.facts import MAIN_CONFIG_KEYS, OTHER_CONFIG_KEYS, facts_of
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.optimizers.state import as_state_dict
+from ckptdiff.formats.scalars import scalars_of
 from ckptdiff.formats.tensors import Tensor, Unreadable
 from ckptdiff.names import natural
 
@@ -122,11 +123,8 @@ def _prefix(path: tuple[str, ...], role: str) -> str:
 def contents_of(reader: Reader, saved: Any, layout: str) -> Contents:
     search = _Search()
     search.visit(saved, ())
-    contents = Contents(
-        layout,
-        optimizers=search.optimizers,
-        facts=facts_of(reader, saved.metadata if isinstance(saved, SortedTensors) else saved),
-    )
+    described = saved.metadata if isinstance(saved, SortedTensors) else saved
+    contents = Contents(layout, optimizers=search.optimizers, facts=facts_of(reader, described))
     by_role: dict[str, list[_Part]] = {}
     for part in search.parts:
         by_role.setdefault(_role(part.path), []).append(part)
@@ -145,6 +143,8 @@ def contents_of(reader: Reader, saved: Any, layout: str) -> Contents:
                 contents.in_model_order &= part.ordered
     for key, reason in loose.items():
         contents.tensors[WEIGHT].setdefault(key, reason)
+    measured = {key for parts in by_role.values() for part in parts if len(part.path) < 2 for key in part.tensors}
+    contents.facts.scalars = scalars_of(reader, described, measured)
     return contents
 
 

@@ -43,6 +43,7 @@ def close_books(
     catalog: Reconciled,
     plan: Plan,
     collector: Collector,
+    unread: Sequence[Problem],
     labels: list[Label],
     indexes: IndexCache,
 ) -> list[Problem]:
@@ -54,7 +55,7 @@ def close_books(
         return digests.of_checkpoint(indexes.open(source, listing.naming), chosen)
 
     copies, conflicts = check_copies(catalog.copies, collector.entries.values(), listing.selectors, digest_of)
-    of_files, runs = [*catalog.problems, *collector.problems.values(), *conflicts], sorted(catalog.runs)
+    of_files, runs = [*catalog.problems, *collector.problems.values(), *conflicts, *unread], sorted(catalog.runs)
     problems: list[Problem] = []
 
     def change(store: Transaction) -> None:

@@ -32,6 +32,7 @@ class Tally:
     measured: set[CheckpointId] = field(default_factory=set)
     n_pairs: int = 0
     bytes_read: int = 0
+    n_logged: int = 0
 
 
 @dataclass(slots=True)

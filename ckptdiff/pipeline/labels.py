@@ -44,12 +44,12 @@ def labeller(cohort: str | None, labels: Location | None) -> Labeller:
                 found[run, "cohort"] = " ".join(filter(None, match.groups())) or match[0]
         if pattern and not found:
             raise CkptdiffError(f"--cohort {cohort!r} matches no run. Runs are named like {next(iter(runs), '')}.")
-        unknown = dict.fromkeys(name for name, _, _ in listed if _run_named(name, runs) is None)
+        unknown = dict.fromkeys(name for name, _, _ in listed if run_named(name, runs) is None)
         for name in unknown:
             log.warning("%s: there is no run %s. The nearest: %s.", labels, name, ", ".join(nearest(name, runs)))
         if listed and len(unknown) == len({name for name, _, _ in listed}):
             raise CkptdiffError(f"--labels {labels} names none of the runs. Use the names in `ckptdiff summary`.")
-        found |= {(meant, key): value for name, key, value in listed if (meant := _run_named(name, runs))}
+        found |= {(meant, key): value for name, key, value in listed if (meant := run_named(name, runs))}
         return [(run, key, value) for (run, key), value in found.items()]
 
     return label
@@ -73,7 +73,7 @@ def relabel(location: Location | None, cohort: str | None, labels: Location | No
     commit(volume, change)
 
 
-def _run_named(name: str, runs: Collection[str]) -> str | None:
+def run_named(name: str, runs: Collection[str]) -> str | None:
     """Also in another letter case, or as a path that ends in the run's name, where only one run fits."""
     if name in runs:
         return name

@@ -36,6 +36,7 @@ class ScanOptions:
     threads: int | None = None
     unit_mb: float = 8192
     exclude: Sequence[str] = ()
+    metrics: Location | None = None
 
     def __post_init__(self) -> None:
         check_spelling(self.device)

@@ -6,7 +6,9 @@ from ckptdiff.arguments import naming_of
 from ckptdiff.catalog.listing import Listing, base_at
 from ckptdiff.discover.exclusions import Exclusions
 from ckptdiff.formats.files import absolute
+from ckptdiff.logs.evaluations import read_evaluations
 from ckptdiff.pipeline.labels import Labeller, labeller
+from ckptdiff.pipeline.logbook import Evaluations
 from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.references import References
 from ckptdiff.store.manifest import store_volume
@@ -20,6 +22,7 @@ class Request:
     listing: Listing  # with no files yet
     label: Labeller
     references: References | None
+    evaluations: Evaluations | None
 
 
 def request_of(options: ScanOptions) -> Request:
@@ -37,4 +40,5 @@ def request_of(options: ScanOptions) -> Request:
         listing=listing,
         label=labeller(options.cohort, options.labels),
         references=References(absolute(kept), roots) if kept is not None else None,
+        evaluations=Evaluations(given, read_evaluations(given)) if (given := options.metrics) is not None else None,
     )

@@ -1,4 +1,4 @@
-"""A scan, top to bottom: reconcile, plan, measure, publish. Who measures the units is up to the caller."""
+"""A scan, top to bottom: reconcile, plan, measure, publish, read the logs. The caller says who measures."""
 
 import logging
 from collections.abc import Callable, Generator, Iterable
@@ -12,16 +12,20 @@ from ckptdiff.catalog.reconcile import reconcile
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.workers import devices, measure_here
 from ckptdiff.pipeline import notices
+from ckptdiff.pipeline.beside import beside_runs
 from ckptdiff.pipeline.bookkeeping import close_books, refuse_if_nothing_is_readable
 from ckptdiff.pipeline.collect import Collector, Tally
 from ckptdiff.pipeline.frozen import check_selectors, declared_selectors, frozen_rows
+from ckptdiff.pipeline.logbook import Logbook
 from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.planning import check_baseline, plan_scan
 from ckptdiff.pipeline.request import Request, request_of
+from ckptdiff.pipeline.run_configs import read_configs
 from ckptdiff.progress import Meter
 from ckptdiff.records import Unit, UnitResult
 from ckptdiff.store.commit import current
 from ckptdiff.store.entries import Recall, read_catalog
+from ckptdiff.store.logged import read_cursors
 from ckptdiff.store.publish import OutdatedError, Publisher
 
 __all__ = ["ScanResult", "run_scan", "scan"]
@@ -45,6 +49,7 @@ class ScanResult:
     bytes_read: int
     problems: tuple[str, ...]  # a sentence for each of their rows in the `problems` view
     failed_units: int
+    n_logged: int = 0  # the values that this scan found new in logs
 
 
 def scan(
@@ -66,6 +71,7 @@ def scan(
     device: str = "auto",
     threads: int | None = None,
     exclude: str | Iterable[str] = (),
+    metrics: Location | None = None,
 ) -> ScanResult:
     """Measure what is new under one folder or several, as `ckptdiff scan` does with the same options.
 
@@ -89,6 +95,7 @@ def scan(
         device=device,
         threads=threads,
         exclude=listed(exclude),
+        metrics=metrics,
     )
     return run_scan(options)
 
@@ -118,6 +125,8 @@ def _scan_once(request: Request, measure: Measurer, indexes: IndexCache, meter: 
     check_selectors(options, catalog)
     check_baseline(options, catalog)
     labels = request.label(catalog.every_run)
+    if request.evaluations:
+        request.evaluations.check(catalog.every_run)
     publisher.apply(catalog, frozen_rows(options, catalog, stored, store))
     for notice in (*notices.of_changes(stored, catalog), *notices.of_reading(listing, catalog)):
         log.warning(notice)
@@ -134,7 +143,14 @@ def _scan_once(request: Request, measure: Measurer, indexes: IndexCache, meter: 
                 collector.accept(unit, result)
     collector.flush()
 
-    problems = close_books(publisher, listing, catalog, plan, collector, labels, indexes)
+    beside, cursors = beside_runs(listing, collector.entries.values(), catalog.runs), read_cursors(publisher.store)
+    unread = read_configs(beside, catalog.entries, cursors, publisher)
+    logbook = Logbook(publisher, cursors, tally)
+    unread += logbook.read_logs(beside)
+    if request.evaluations:
+        logbook.add(request.evaluations.readings(catalog.every_run, cursors))
+
+    problems = close_books(publisher, listing, catalog, plan, collector, unread, labels, indexes)
     if request.references:
         size = request.references.refresh(collector.entries, readable, indexes)
         log.warning("The kept references take %s MB in %s.", f"{size / 1e6:,.1f}", options.keep_reference)
@@ -147,6 +163,7 @@ def _scan_once(request: Request, measure: Measurer, indexes: IndexCache, meter: 
         bytes_read=tally.bytes_read,
         problems=tuple(f"{p.path or p.run}{f', {p.name}' if p.name else ''}: {p.detail}" for p in problems),
         failed_units=collector.failed_units,
+        n_logged=tally.n_logged,
     )
 
 

@@ -13,6 +13,7 @@ PER_TENSOR = ("stuck_tensor", "frozen_moved")
 
 RUNS = """
 select run, cohort, seed, n_checkpoints, first_step, last_step, any_value(loss) filter (step = last_step) as loss,
+    any_value(loss_name) filter (step = last_step) as loss_name,
     bool_and(complete) as complete, count(optimizer_step) as n_counted
 from runs inner join checkpoints using (run) group by all"""
 FINDINGS = """

@@ -18,6 +18,7 @@ STATUSES = {
     "only_b": "only in B",
 }
 NAMES_SHOWN = 3
+SETTINGS_SHOWN = 8
 
 
 def differs(rows: Sequence[Row]) -> bool:
@@ -77,6 +78,15 @@ def frozen_lines(selector: str, rows: Sequence[Row], width: int) -> list[str]:
     return wrapped(f"Frozen {selector} held: {counted(len(rows), 'tensor')} unchanged.", width)
 
 
+def setting_lines(a: Checkpoint, b: Checkpoint, width: int) -> list[str]:
+    """The optimizer's settings and the dtypes that both have, and that differ."""
+    of_a, of_b = (side.facts.optimizer | side.dtypes() for side in (a, b))
+    changes = [f"{key} {of_a[key]} → {of_b[key]}" for key in of_a if of_b.get(key, of_a[key]) != of_a[key]]
+    changes.sort(key=lambda change: change.partition(" ")[0].endswith(".lr"))  # which a schedule moves anyway
+    more = f"; and {len(changes) - SETTINGS_SHOWN} more" if changes[SETTINGS_SHOWN:] else ""
+    return wrapped(f"Settings: {'; '.join(changes[:SETTINGS_SHOWN])}{more}.", width) if changes else []
+
+
 def inspect_lines(checkpoint: Checkpoint, run: str, step: int | None, width: int) -> list[str]:
     facts, source = checkpoint.facts, checkpoint.source
     parameters = sum(t.numel for name, t in checkpoint.weights.items() if name not in checkpoint.buffers)
@@ -86,7 +96,11 @@ def inspect_lines(checkpoint: Checkpoint, run: str, step: int | None, width: int
         ("layout", f"{checkpoint.layout}, {counted(len(source.files), 'file')}, {size(source.nbytes)}"),
         ("run", run),
         ("step", "not stored" if step is None else str(step)),
-        *((name, shown(value)) for name, value in (("lr", facts.lr), ("loss", facts.loss)) if value is not None),
+        *(
+            (name, shown(value))
+            for name, value in (("lr", facts.lr), (facts.loss_name or "loss", facts.loss))
+            if value is not None
+        ),
         ("parameters", f"{parameters:,}" + f", and {counted(buffers, 'buffer')}" * bool(buffers)),
         ("ties", _some([f"{later} = {kept}" for later, kept in checkpoint.ties.items()]) or "none"),
     ]
@@ -104,7 +118,7 @@ def inspect_lines(checkpoint: Checkpoint, run: str, step: int | None, width: int
     else:
         entries.append(("optimizer", "no state"))
     entries += [("left out", f"{name}: {reason}") for name, reason in list(checkpoint.left_out.items())[:NAMES_SHOWN]]
-    lines = [line for label, value in entries for line in wrapped(f"{label:<13}{value}", width, hanging=" " * 13)]
+    lines = [line for label, value in entries for line in wrapped(f"{label:<12} {value}", width, hanging=" " * 13)]
     roles = [
         (
             role,

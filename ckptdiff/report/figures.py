@@ -9,6 +9,7 @@ from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import natural, nearest
 from ckptdiff.report import charts, components
 from ckptdiff.report.charts import Point, Spec
+from ckptdiff.report.text import safe
 from ckptdiff.selectors import Selector
 from ckptdiff.store.query import Row, Session
 
@@ -20,7 +21,12 @@ from divergence inner join relations using (run_a, run_b)"""
 DIVERGENCE_BY = """select run_a, run_b, step, l2, l2_sum, l1, cosine, cosine_sum, relation
 from divergence_by($group) inner join relations using (run_a, run_b)"""
 MOMENTS = "select run, cohort, moment_totals.* exclude (run) from moment_totals inner join runs using (run)"
-LOSS = "select run, cohort, step, loss from checkpoints inner join runs using (run)"
+LOSS_NAMES = "select distinct loss_name from checkpoints where loss is not null"
+LOSS = """select run, cohort, step, loss from checkpoints inner join runs using (run)
+where coalesce(loss_name, 'loss') = $name"""
+RATES = "select run, cohort, step, lr from learning_rates inner join runs using (run)"
+METRIC = """select run, cohort, step, value from metrics inner join runs using (run)
+where name = $name and is_epoch = $is_epoch::boolean"""
 DRIFT = "select run, cohort, step, l2, rel_l2, is_estimate from drift inner join runs using (run)"
 DRIFT_BY = """select run_b as run, cohort, step_b as step, sqrt(sum(l2 * l2)) as l2,
     sqrt(sum(l2 * l2) / nullif(sum(l2_a * l2_a), 0)) as rel_l2
@@ -64,6 +70,7 @@ class Request:
     summed: bool = False
     most_points: int = 1000
     most_pairs: int = 200
+    metrics: Sequence[str] = ()
 
 
 class Figures:
@@ -76,6 +83,12 @@ class Figures:
         for run in request.runs:
             if run not in known:
                 raise CkptdiffError(f"the store has no run {run}. The nearest: {', '.join(nearest(run, known))}.")
+        if request.metrics and kind != "metric":
+            raise CkptdiffError(
+                f"plot {kind} takes no name. For a logged metric, use: plot metric {request.metrics[0]}"
+            )
+        if kind in ("metric", "lr") and (request.groups or request.summed):
+            raise CkptdiffError(f"plot {kind} draws no tensors, so it takes neither --group nor --sum.")
         draw: Callable[[Request], Iterator[Panel]] = getattr(self, f"_{kind}")
         if panels := list(draw(request)):
             return panels
@@ -142,7 +155,26 @@ class Figures:
         yield from self._lines(request, f"{WHOLE_MODEL}, as one vector", MOMENTS, {}, whole)
 
     def _loss(self, request: Request) -> Iterator[Panel]:
-        return self._lines(request, "as saved with each checkpoint", LOSS, {}, {"loss": "loss"})
+        names = [row["loss_name"] or "loss" for row in self._session.rows(LOSS_NAMES)]
+        for name in sorted(set(names), key=natural):  # two kinds of loss do not share an axis
+            yield from self._lines(request, "at each checkpoint", LOSS, {"name": name}, {"loss": safe(name)})
+
+    def _lr(self, request: Request) -> Iterator[Panel]:
+        return self._lines(request, "as logged, or else as saved", RATES, {}, {"lr": "learning rate"})
+
+    def _metric(self, request: Request) -> Iterator[Panel]:
+        known = [row["name"] for row in self._session.rows("select distinct name from metrics order by name")]
+        if not request.metrics and known:
+            raise CkptdiffError(
+                f"name a metric, as in: plot metric {known[0]}. `ckptdiff sql 'from metrics'` has them."
+            )
+        for name in request.metrics if known else ():
+            if name not in known:
+                raise CkptdiffError(f"the store has no metric {name}. The nearest: {', '.join(nearest(name, known))}.")
+            for group, is_epoch in (("as logged", "false"), ("as logged; the steps are epochs", "true")):
+                yield from self._lines(
+                    request, group, METRIC, {"name": name, "is_epoch": is_epoch}, {"value": safe(name)}
+                )
 
     def _drift(self, request: Request) -> Iterator[Panel]:
         metrics = {"l2": "L2 distance from the first checkpoint", "rel_l2": "the same, over its norm"}
@@ -227,7 +259,9 @@ class Figures:
 NEEDS = {
     "divergence": "two runs of one model that saved the same step, scanned without --only",
     "moments": "checkpoints with Adam's state, scanned without --only",
-    "loss": "checkpoints that store their loss",
+    "loss": "checkpoints that store their loss, or a log of it",
+    "lr": "checkpoints with an optimizer, or a log of the learning rate",
+    "metric": "a log that has it for these runs, or scan --metrics FILE",
     "drift": "a run with two checkpoints",
     "layers": "a run with two checkpoints, or a --base",
     "spread": "two different seeds in one cohort that saved the same step",

@@ -39,12 +39,14 @@ def _run_lines(answers: Answers, width: int) -> list[str]:
     if len(runs) > MOST_RUNS:  # those that are related to another first
         related = [run for run in runs if run["relation"] not in ("", "independent")]
         runs = [run for run in runs if run in (related or runs)[: MOST_RUNS // 2]]
-    has_loss = any(run["loss"] is not None for run in runs)
-    columns = ["run", "steps", *["loss"] * has_loss, "relation"]
+    losses = {run["loss_name"] or "loss" for run in runs if run["loss"] is not None}
+    # Where the runs' losses are different metrics, each says which.
+    of_loss = {"loss": "loss", "which": "loss_name"} if len(losses) > 1 else dict.fromkeys(losses, "loss")
+    columns = ["run", "steps", *of_loss, "relation"]
     rows, explained = [], 0
     for run in runs:
         steps = f"{run['first_step']}-{run['last_step']}" if run["n_checkpoints"] > 1 else str(run["last_step"])
-        rows.append([run["run"], steps, *[run["loss"]] * has_loss, run["relation"]])
+        rows.append([run["run"], steps, *(run[key] for key in of_loss.values()), run["relation"]])
     header, *body = table(columns, rows, digits=4)
     lines = [header]
     for run, line in zip(runs, body, strict=True):

@@ -12,6 +12,8 @@ select run, tag, step, value from (
     select run, step, 'checkpoint/' || tag as tag, value
     from (unpivot (select run, step, lr, loss from checkpoints) on lr, loss into name tag value value)
     union all
+    select run, step, if(is_epoch, 'logged_by_epoch/', 'logged/') || name, value from metrics
+    union all
     select run, step, metric || if(is_estimate, '_estimated', '') || '/' || if(name = '*', 'whole_model', name), value
     from run_metrics
     union all

@@ -17,7 +17,10 @@ from ckptdiff.store.tables import CHECKPOINT, PAIR
 from ckptdiff.store.transaction import Snapshot
 
 UNREAD_CONFIG = "bad_config"
-AS_THEY_ARE = ("home", "root", "path", "stamp", "layout", "architecture", "optimizer_step", "lr", "loss", "digest")
+AS_THEY_ARE = (
+    *("home", "root", "path", "stamp", "layout", "architecture", "digest"),
+    *("optimizer_step", "lr", "loss", "loss_name", "epoch", "logger_step"),
+)
 OF_A_COPY = ("run", "step", "path", "stamp", "digest", "selection", "is_abandoned")
 RECALLED_AT_ONCE = 256  # checkpoints, each with a sketch of 32 kB
 
@@ -26,7 +29,7 @@ def read_catalog(store: Snapshot) -> Catalog:
     entries = (
         Entry(
             id=CheckpointId(row["run"], row["step"]),
-            naming=_naming(row["naming"]),
+            naming=naming_from(row["naming"]),
             nbytes=row["bytes"],
             measured=frozenset(row["measured"]),
             edition=row["edition"],
@@ -67,7 +70,7 @@ def copies_frame(copies: Iterable[Copy]) -> pl.DataFrame:
 
 
 @lru_cache(maxsize=64)
-def _naming(text: str | None) -> Naming | None:
+def naming_from(text: str | None) -> Naming | None:
     if text is None:
         return None
     saved = json.loads(text)

@@ -1,6 +1,6 @@
 """Apply what was decided elsewhere: the catalog's changes, and the rows of finished jobs."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -108,12 +108,13 @@ def _set_aside_other_changes(store: Transaction, spectra: pl.DataFrame) -> None:
         )
 
 
-def _put_entries(store: Transaction, entries: Sequence[Entry], stored: Iterable[CheckpointId]) -> None:
+def _put_entries(store: Transaction, entries: Sequence[Entry], stored: Collection[CheckpointId]) -> None:
     store.delete("checkpoints", ids_frame(stored))
     store.append("checkpoints", entries_frame(entries))
     if opened := sorted((entry for entry in entries if entry.header), key=lambda entry: entry.id):
         _put_architectures(store, opened)
         _put_configs(store, opened)
+        _put_facts(store, opened, ids_frame(stored))
         _put_problems(store, opened)
 
 
@@ -132,6 +133,14 @@ def _put_configs(store: Transaction, entries: Sequence[Entry]) -> None:
     configs = frame("configs", [(*e.id, *item) for e in latest.values() for item in e.opened.config.items()])
     kept = stored.join(configs, on=CHECKPOINT, how="semi").join(configs, on=["run", "key"], how="anti")
     store.upsert("configs", pl.concat([configs, kept]), ["run"])
+
+
+def _put_facts(store: Transaction, entries: Sequence[Entry], stored: pl.DataFrame) -> None:
+    """What was stripped from a file stays."""
+    kinds = ((e.id, kind, of) for e in entries for kind, of in {**e.opened.facts, "config": e.opened.config}.items())
+    facts = frame("facts", ((*each, kind, *item) for each, kind, of_kind in kinds for item in of_kind.items()))
+    store.delete("facts", facts.join(stored, on=CHECKPOINT, how="semi").select(TABLES["facts"].key))
+    store.append("facts", facts)
 
 
 def _put_problems(store: Transaction, entries: Sequence[Entry]) -> None:

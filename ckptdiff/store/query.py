@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryDirectory
@@ -14,6 +16,7 @@ from ckptdiff.formats.files import filesystem, is_remote
 from ckptdiff.names import nearest
 from ckptdiff.store import views
 from ckptdiff.store.account import accounted
+from ckptdiff.store.guests import frames_for
 from ckptdiff.store.manifest import Manifest, existing_manifest, store_volume
 from ckptdiff.store.volumes import Volume
 
@@ -27,7 +30,7 @@ UNKNOWN_NAME = re.compile(
     r"(?:with name|Referenced column|column named) \"?([^\s\"]+)\"?(?: does not exist| not found)?"
 )
 # These have a row for each checkpoint at most. As tables, they spare each view above them their binding.
-SMALL_VIEWS = ("checkpoints", "runs", "counted", "finite_checkpoints")
+SMALL_VIEWS = ("scanned", "checkpoints", "runs", "counted", "finite_checkpoints")
 # A missing extension must be an error, not a download.
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}
 
@@ -43,6 +46,10 @@ class Session:
     def keep(self, *names: str) -> None:
         """Compute each of these views once, when it is first needed, for the queries that follow."""
         self._kept |= set(names)
+
+    def register(self, name: str, frame: Any) -> None:
+        with _explained(self._volume):
+            self._connection.register(name, frame)
 
     def relation(self, query: str, params: Parameters = None) -> Any:
         for definition in views.in_order(views.mentioned_in(query)):
@@ -88,9 +95,15 @@ class Store:
     def __repr__(self) -> str:
         return f"Store({self._volume.location!r})"
 
-    def sql(self, query: str, params: Parameters = None) -> "pl.DataFrame":
-        """The result of a query. `params` fill its `?` or `$name` places."""
+    def sql(self, query: str, params: Parameters = None, **frames: Any) -> "pl.DataFrame":
+        """The result of a query. `params` fill its `?` or `$name` places.
+
+        It may read the caller's Polars and pandas frames by their variables' names, and `frames` by their keywords.
+        """
+        caller = sys._getframe(1)
         with session(self._volume.location, self._thresholds) as opened:
+            for name, frame in frames_for(query, frames, ChainMap(caller.f_locals, caller.f_globals)).items():
+                opened.register(name, frame)
             return opened.frame(query, params)
 
 

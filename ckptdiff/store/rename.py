@@ -15,7 +15,7 @@ from ckptdiff.store.tables import TABLES
 from ckptdiff.store.transaction import Transaction
 
 # What is said of a name, and does not pass to another run that takes that name.
-OF_A_NAME = ("labels", "frozen", "announced", "copies", "problems")
+OF_A_NAME = ("labels", "frozen", "announced", "copies", "problems", "cursors")
 # Recorded under a name by a live training, which may be the one that has the old name now.
 RECORDED_LIVE = ("gradients", "gradient_steps")
 

@@ -12,6 +12,7 @@ from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.checkpoint import WEIGHT
 from ckptdiff.formats.files import exists
 from ckptdiff.formats.tensors import shape_of
+from ckptdiff.logs.reading import AGAIN
 from ckptdiff.measure import digests
 from ckptdiff.measure.align import FIRST_MOMENT
 from ckptdiff.records import EVERYTHING, CheckpointId, Pair
@@ -22,7 +23,7 @@ from ckptdiff.store.manifest import FORMAT, Manifest, explained
 from ckptdiff.store.migrate import migrate
 from ckptdiff.store.salvage import salvage
 from ckptdiff.store.schema import measured_frame
-from ckptdiff.store.tables import CHECKPOINT, PAIR, SUPERSEDED
+from ckptdiff.store.tables import CHECKPOINT, LOGGED, PAIR, SUPERSEDED
 from ckptdiff.store.transaction import Transaction
 from ckptdiff.store.verify import inspect_files
 from ckptdiff.store.volumes import Volume
@@ -89,7 +90,7 @@ def _mend(store: Transaction, lost: Collection[str]) -> Iterator[str]:
     if "checkpoints" in lost or "architectures" in lost:
         _rebuild_architectures(store)
     entries = dict(read_catalog(store).entries)
-    for table in ("tensors", "moments", "sketches", "spectra", "configs"):
+    for table in ("tensors", "moments", "sketches", "spectra", "configs", "facts"):
         hit = _lacking(store, table, entries) if table in lost else []
         for each in hit:
             entries[each] = _marked(entries[each], table)
@@ -99,6 +100,9 @@ def _mend(store: Transaction, lost: Collection[str]) -> Iterator[str]:
         hit_pairs = _mend_pairs(store, entries, were_rows_lost="diffs" in lost)
         fates = [(f"{_named(p.b)} against {_named(p.a)}", _is_there(entries[p.a], entries[p.b])) for p in hit_pairs]
         yield from _said("diffs", "pairs", fates)
+    if LOGGED.keys() & lost:
+        store.replace("cursors", store.read("cursors").with_columns(version=pl.lit(AGAIN), offset=0))
+        yield "Metrics or configs were lost. A scan reads again the files that are still there, and the rest is gone."
     yield from (sentence for table, sentence in FOR_GOOD.items() if table in lost)
     if any(table.startswith(SUPERSEDED) for table in lost):
         yield "Superseded rows were lost, and cannot be measured again."
@@ -150,6 +154,8 @@ def _lacking(store: Transaction, table: str, entries: dict[CheckpointId, Entry])
         return list({each.run: each for each in entries if each.run not in configured}.values())
     if table == "spectra":
         return [each for each, e in entries.items() if len(e.selectors) < len(e.measured) and each not in held]
+    if table == "facts":
+        return [each for each in entries if each not in held]
     if table == "sketches":
         return [each for each, entry in entries.items() if EVERYTHING in entry.measured and each not in held]
     expected = {each: {text.endswith("]") for text in entry.selectors} for each, entry in entries.items()}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from ckptdiff.store.schema import keys_in
-from ckptdiff.store.tables import CHECKPOINT, MEASURED, SUPERSEDED, TABLES
+from ckptdiff.store.tables import CHECKPOINT, LOGGED, MEASURED, SUPERSEDED, TABLES
 from ckptdiff.store.transaction import Transaction
 from ckptdiff.store.verify import count_rows
 
@@ -31,6 +31,7 @@ def salvage(store: Transaction, files: Sequence[str]) -> set[str]:
                     break
     gone = store.read(f"{SUPERSEDED}checkpoints").filter(~pl.col("is_partial"))
     store.delete("checkpoints", gone.select(*CHECKPOINT, "stamp"))
+    store.delete("metrics", store.select(f"{SUPERSEDED}metrics", LOGGED["metrics"].key))
     if store.files("checkpoints") and "checkpoints" not in lost:
         _drop_strays(store)
     return lost
@@ -53,3 +54,5 @@ def _drop_strays(store: Transaction) -> None:
         for key in keys_in(table, checkpoints):
             strays = store.select(table, key.columns).drop_nulls().unique().join(key, on=key.columns, how="anti")
             store.delete(table, strays)
+    for table in LOGGED:
+        store.delete(table, store.select(table, ["run"]).unique().join(checkpoints, on="run", how="anti"))

@@ -39,7 +39,7 @@ MEASURED = {
     "checkpoints": Table(
         _AT
         | _columns(text="home root path stamp naming layout architecture digest", int="bytes optimizer_step edition")
-        | _columns(float="lr loss", texts="measured"),
+        | _columns(float="lr loss", texts="measured", text="loss_name", int="epoch logger_step"),
         CHECKPOINT,
     ),
     "tensors": Table(
@@ -62,6 +62,8 @@ MEASURED = {
         (*CHECKPOINT, "name", "target"),
     ),
     "configs": Table(_AT | _columns(text="key value")),
+    # The kinds are optimizer, scheduler, dtype, config and metric.
+    "facts": Table(_AT | _columns(text="kind key value"), (*CHECKPOINT, "kind", "key")),
     "pairs": Table(_BETWEEN | _columns(texts="measured"), PAIR),
     "diffs": Table(
         _BETWEEN
@@ -69,6 +71,19 @@ MEASURED = {
         | _columns(float="l1 sq linf dot sq_a sq_b centred_dot centred_sq_a centred_sq_b"),
         (*PAIR, "role", "name"),
     ),
+}
+
+# What was read from the files beside a run's checkpoints. These have twins too.
+LOGGED = {
+    # Every value as it was logged, with a step or an epoch or both. `recorded` rises in the order of logging.
+    "metrics": Table(
+        _AT
+        | _columns(int="epoch", text="name split source", float="value", flag="is_by_logger")
+        | _columns(int="rank recorded"),
+        ("run", "recorded"),
+    ),
+    # All that a run's config files said, from `step` on.
+    "config_files": Table(_AT | _columns(text="key value source", flag="is_shared"), (*CHECKPOINT, "key")),
 }
 
 
@@ -79,7 +94,11 @@ def _superseded(name: str, table: Table) -> Table:
 
 TABLES = {
     **MEASURED,
-    **{SUPERSEDED + name: _superseded(name, table) for name, table in MEASURED.items()},
+    **LOGGED,
+    **{SUPERSEDED + name: _superseded(name, table) for name, table in (MEASURED | LOGGED).items()},
+    "cursors": Table(
+        _columns(text="run source version", int="offset") | _columns(text="digest notes fault", flag="is_cut")
+    ),
     "gradients": Table(
         _AT | _columns(text="name", int="n_samples recorded", float="avg_per_sample_norm mean_grad_norm"),
         (*CHECKPOINT, "name", "recorded"),

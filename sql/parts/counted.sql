@@ -2,13 +2,13 @@
 -- (reruns, forks) count once, through the one that starts first and has most checkpoints.
 with recursive contents as (
     select run, step, digest
-    from checkpoints
+    from scanned
     where complete
     union all
     -- After --only, what was measured is all the evidence there is.
     select run, step, bit_xor(hash(name, digest))::varchar
     from stored('tensors')
-    semi join (from checkpoints where not complete) using (run, step)
+    semi join (from scanned where not complete) using (run, step)
     where role = 'weight' and not is_slice
     group by run, step
 ),
@@ -29,7 +29,7 @@ lineages (run, lineage) as (
 )
 
 select cohort, run, step
-from checkpoints
+from scanned
 inner join runs using (run)
 inner join (select run, min(lineage) as lineage from lineages group by run) using (run)
 qualify row_number() over (partition by lineage, step order by first_step, n_checkpoints desc, run) = 1

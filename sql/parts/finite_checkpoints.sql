@@ -2,6 +2,6 @@
 select
     run, step, digest, lr, optimizer_step, layout,
     case when digest is null then step else min(step) over (partition by run, digest) end as first_seen
-from checkpoints
+from scanned
 left join (select run, min(step) as spoilt_from from spoilt_tensors group by run) using (run)
 where spoilt_from is null or step < spoilt_from

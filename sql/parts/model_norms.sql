@@ -6,4 +6,4 @@ from (
     where role = 'weight' and not is_buffer and not is_slice
     group by run, step
 )
-semi join (from checkpoints where complete) using (run, step)
+semi join (from scanned where complete) using (run, step)

@@ -13,7 +13,7 @@ NAME = "dcp"
 
 METADATA = re.compile(r"(__\d+)?\.metadata")
 FLAT_OPTIMIZER = re.compile(r"(optim\w*)\.((?:state|param_groups)\..+)")
-GROUP_KEYS = ("lr", "betas", "eps", "weight_decay", "params", "param_names", "step")
+GROUP_KEYS = ("lr", "initial_lr", "betas", "momentum", "eps", "weight_decay", "params", "param_names", "step")
 
 
 def find(folder: Folder) -> list[Source]:
@@ -40,4 +40,6 @@ def _is_wanted(path: dcp.Path) -> bool:
     key = ".".join(map(str, path))
     if "param_groups" in key:
         return key.rpartition(".")[2] in GROUP_KEYS
-    return key.endswith(("step", "loss", "epoch")) or not any(BOOKKEEPING.search(str(part)) for part in path)
+    if key.endswith(("step", "loss", "epoch")) or "sched" in key or "metric" in key:
+        return True
+    return not any(BOOKKEEPING.search(str(part)) for part in path)

@@ -8,8 +8,8 @@ from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import containers
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Facts, Folder, Source
 from ckptdiff.formats.containers.pickles import mapping
-from ckptdiff.formats.facts import count, flattened, number
-from ckptdiff.formats.files import File, Reader
+from ckptdiff.formats.facts import count, flattened, number, scheduler_settings
+from ckptdiff.formats.files import File, Reader, stat
 from ckptdiff.formats.layouts.plain import add_companion
 from ckptdiff.formats.tree import contents_of
 
@@ -65,6 +65,8 @@ def read(reader: Reader, source: Source) -> Contents:
         elif further := FURTHER_MODEL.fullmatch(name):
             other = contents_of(reader, containers.load(reader, file), NAME)
             contents.tensors[WEIGHT] |= {f"{further[1]}.{key}": t for key, t in other.tensors.get(WEIGHT, {}).items()}
+    if contents.optimizers:
+        _add_scheduler(reader, contents.facts, source.path, "bin" if "random_states_0.pkl" in files else "pt")
     contents.model_config = add_records(reader, contents.facts, files)
     if "adapter_config.json" in files:
         adapter = containers.load_config(reader, files["adapter_config.json"], contents.facts)
@@ -93,11 +95,15 @@ def add_records(reader: Reader, facts: Facts, files: dict[str, File]) -> dict[st
         facts.step = count(reader, state.get("global_step"))
         for entry in map(mapping, state.get("log_history") or ()):
             if entry.get("step") == facts.step and "loss" in entry:
-                facts.loss, facts.lr = (
-                    number(reader, entry["loss"]),
-                    number(reader, entry.get("learning_rate")),
-                )
+                facts.loss, facts.loss_name = number(reader, entry["loss"]), "loss"
+                facts.lr = number(reader, entry.get("learning_rate"))
     return config
+
+
+def _add_scheduler(reader: Reader, facts: Facts, folder: str, suffix: str) -> None:
+    """Its file is none of the source's, so deleting it does not make the checkpoint a changed one."""
+    if file := stat(posixpath.join(folder, f"scheduler.{suffix}")):
+        facts.scheduler = scheduler_settings([containers.load_config(reader, file, facts)])
 
 
 def _weights(reader: Reader, files: dict[str, File]) -> Contents:

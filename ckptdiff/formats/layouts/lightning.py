@@ -1,35 +1,39 @@
-"""Lightning: a plain dict whose loss is kept by the CSV logger, beside the `checkpoints` folder."""
+"""Lightning: a plain dict, whose monitored scores are in its callbacks and in its name."""
 
-import csv
-import io
 import posixpath
-from contextlib import suppress
-from functools import lru_cache
+import re
 from typing import Any
 
-from ckptdiff.errors import CheckpointError
 from ckptdiff.formats.checkpoint import Contents, Source
-from ckptdiff.formats.files import File, Reader, stat
+from ckptdiff.formats.containers.pickles import mapping
+from ckptdiff.formats.facts import count, number
+from ckptdiff.formats.files import Reader
 from ckptdiff.formats.tree import contents_of
 
-LOSS_COLUMNS = ("train_loss", "train_loss_step", "train/loss", "train/loss_step", "loss")
+NAMED_NUMBER = re.compile(r"([A-Za-z]\w*)=(-?[0-9]+\.[0-9]+(?:e[+-]?[0-9]+)?)")  # `val_loss=0.25`, and not `step=10`
 
 
 def contents(reader: Reader, saved: Any, source: Source) -> Contents:
-    found = contents_of(reader, saved, "lightning")
-    metrics = stat(posixpath.join(posixpath.dirname(source.folder), "metrics.csv"))
-    if metrics and found.facts.step:
-        # The logger counts from 0: the row of the tenth update says 9.
-        found.facts.loss = _losses(metrics).get(found.facts.step - 1)
+    found, top, name = contents_of(reader, saved, "lightning"), mapping(saved), posixpath.basename(source.path)
+    facts = found.facts
+    facts.scalars |= {key: float(value) for key, value in NAMED_NUMBER.findall(name)}
+    for callback in map(mapping, mapping(top.get("callbacks")).values()):
+        kept = {posixpath.basename(str(path)): score for path, score in mapping(callback.get("best_k_models")).items()}
+        if (
+            isinstance(monitor := callback.get("monitor"), str)
+            and monitor not in ("step", "epoch")
+            and (score := number(reader, kept.get(name))) is not None
+        ):
+            facts.scalars[monitor[:200].encode(errors="replace").decode()] = score  # the name has it rounded
+    facts.logger_step = _logger_step(reader, mapping(mapping(top.get("loops")).get("fit_loop")), facts.step or 0)
     return found
 
 
-@lru_cache(maxsize=4)
-def _losses(metrics: File) -> dict[int, float]:
-    losses = {}
-    # The logger may be rewriting the file, and a missing loss is no reason to lose the checkpoint.
-    with Reader() as reader, suppress(CheckpointError, ValueError, KeyError, TypeError, csv.Error):
-        for row in csv.DictReader(io.StringIO(reader.read(metrics).decode())):
-            if text := next((row[column] for column in LOSS_COLUMNS if row.get(column)), None):
-                losses[int(row["step"])] = float(text)
-    return losses
+def _logger_step(reader: Reader, loop: dict[Any, Any], step: int) -> int:
+    """`global_step` counts the updates of every optimizer. The loggers count batches, from 0."""
+    n_batches = count(reader, mapping(loop.get("epoch_loop.state_dict")).get("_batches_that_stepped"))
+    if n_batches is None:
+        return step - 1
+    epochs = mapping(mapping(loop.get("epoch_progress")).get("total"))
+    is_counted = count(reader, epochs.get("ready")) == count(reader, epochs.get("processed"))  # else, not yet
+    return n_batches - is_counted

@@ -1,6 +1,5 @@
 """One file for each checkpoint, perhaps with its optimizer or its EMA in a file beside it."""
 
-import posixpath
 import re
 
 from ckptdiff.errors import CheckpointError
@@ -8,8 +7,7 @@ from ckptdiff.formats import containers
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Folder, Source
 from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.containers.safetensors import SortedTensors
-from ckptdiff.formats.facts import flattened
-from ckptdiff.formats.files import File, Reader, stat
+from ckptdiff.formats.files import File, Reader
 from ckptdiff.formats.layouts import lightning
 from ckptdiff.formats.tree import contents_of
 
@@ -69,8 +67,6 @@ def read(reader: Reader, source: Source) -> Contents:
         contents = contents_of(reader, saved, "torch")
     for file in companions:
         add_companion(reader, contents, file)
-    if not contents.facts.config and (config := stat(posixpath.join(source.folder, "config.json"))):
-        contents.facts.config = flattened(containers.load_config(reader, config, contents.facts))
     return contents
 
 
@@ -82,3 +78,4 @@ def add_companion(reader: Reader, contents: Contents, file: File) -> None:
     if contents.facts.step is None:
         contents.facts.step = other.facts.step
     contents.facts.config = other.facts.config | contents.facts.config
+    contents.facts.scheduler = contents.facts.scheduler or other.facts.scheduler

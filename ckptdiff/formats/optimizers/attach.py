@@ -2,14 +2,15 @@
 
 from ckptdiff.formats import limits
 from ckptdiff.formats.checkpoint import Checkpoint, Contents, Naming, ParameterState
-from ckptdiff.formats.facts import count
+from ckptdiff.formats.facts import count, flattened
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.optimizers.naming import NUMBER, name_slots
-from ckptdiff.formats.optimizers.state import groups_of
+from ckptdiff.formats.optimizers.state import Group, groups_of
 from ckptdiff.formats.tensors import Unreadable
 
 # Each counter is a read of its own. A rarely used parameter lags, so look at a few.
 COUNTERS_SAMPLED = 4
+MOST_LISTED = 64  # optimizers, and groups of each, in the settings
 
 
 def attach_optimizers(reader: Reader, checkpoint: Checkpoint, contents: Contents, naming: Naming) -> None:
@@ -34,9 +35,26 @@ def attach_optimizers(reader: Reader, checkpoint: Checkpoint, contents: Contents
                     else:
                         checkpoint.tensors.setdefault(role, {})[name] = tensor
 
+    for number, groups in enumerate(optimizers[:MOST_LISTED]):
+        checkpoint.facts.optimizer |= _settings_of(groups, f"optimizer{number or ''}")
+
     counters = [state.counter for state in checkpoint.states.values() if state.counter is not None]
     sampled = (count(reader, counter) for counter in counters[:: max(1, len(counters) // COUNTERS_SAMPLED)])
     fresh = 0 if checkpoint.groups and not checkpoint.states and checkpoint.groups[0][1].beta2 else None
     checkpoint.optimizer_step = max((step for step in sampled if step is not None), default=fresh)
     if rates := [settings.lr for _, settings, _ in checkpoint.groups if settings.lr is not None]:
         checkpoint.facts.lr = max(rates)
+
+
+def _settings_of(groups: list[Group], prefix: str) -> dict[str, str]:
+    """Like `optimizer.0.lr`. Of very many groups, the first of those that agree stands for them all."""
+    listed = dict(enumerate(groups))
+    if len(groups) > MOST_LISTED:
+        firsts = {group.settings: index for index, group in reversed(listed.items())}
+        listed = {index: groups[index] for index in sorted(firsts.values())[:MOST_LISTED]}
+    settings: dict[str, str] = {}
+    for index, group in listed.items():
+        saved = {key: value for key, value in group.saved.items() if key not in ("params", "param_names", "step")}
+        rate = {} if group.settings.lr is None else {"lr": group.settings.lr}  # which may have been a tensor
+        settings |= flattened(saved | rate, f"{prefix}.{index}")
+    return settings

@@ -32,6 +32,7 @@ class Slot:
 class Group:
     settings: Settings
     slots: list[Slot]
+    saved: dict[Any, Any]  # with every setting that its optimizer has
 
 
 def as_state_dict(node: dict[Any, Any]) -> dict[Any, Any] | None:
@@ -84,7 +85,7 @@ def groups_of(reader: Reader, optimizer: dict[Any, Any], budget: limits.Budget) 
             counter = counter if isinstance(counter, Tensor) else count(reader, counter)
             named = stored_as if isinstance(stored_as, str | Tensor) else None
             slots.append(Slot(index + position, named, tensors, counter, _shape(tensors)))
-        groups.append(Group(settings, slots))
+        groups.append(Group(settings, slots, saved))
         index += len(keys)
     return groups
 

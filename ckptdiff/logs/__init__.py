@@ -1,0 +1,1 @@
+"""A run's log and config files to metrics and settings."""

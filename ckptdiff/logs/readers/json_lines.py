@@ -1,0 +1,61 @@
+"""JSON with a step or an epoch in each object: one on each line, or all in one array."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from ckptdiff.logs.log import Log
+from ckptdiff.logs.names import NO_LOG, SURELY_A_LOG
+from ckptdiff.logs.points import LogError
+from ckptdiff.logs.readers import WRITTEN_OUT
+from ckptdiff.logs.rows import add_record, has_clock
+
+RANK = WRITTEN_OUT
+IS_GENERAL = True
+
+NAME = re.compile(
+    r"\.(jsonl|ndjson)$|(?<![a-z])(logs?|metrics|scalars|results?|history|progress|stats)([-_.][^/]*)?\.(json|txt)$",
+    re.IGNORECASE,
+)
+
+
+def claims(path: str) -> bool:
+    return bool(NAME.search(path.rpartition("/")[2])) and not NO_LOG.search(path)
+
+
+def read(log: Log) -> None:
+    head = log.head() if not log.offset else []
+    if log.offset or any(has_clock(_object(line)) for line in head):
+        for record in records(log):
+            add_record(log.points, log.notes, record)
+    elif "".join(head[:3]).lstrip().startswith("[") and log.file.name.endswith(".json"):
+        _read_array(log)
+    elif SURELY_A_LOG.search(log.file.path) and log.file.name.endswith("l") and len(head) > 1:
+        raise LogError("no line is a JSON object with a step or an epoch. Log one, as UTF-8.")
+
+
+def records(log: Log) -> Iterator[dict[str, Any]]:
+    for line in log.lines():
+        if (record := _object(line)) is not None:
+            yield record
+        elif line.lstrip().startswith('{"'):
+            log.notes.fault("is not valid JSON")
+    if (record := _object(log.unfinished_line())) is not None:  # it has its closing brace, so it is whole
+        yield record
+
+
+def _object(line: str) -> dict[str, Any] | None:
+    try:
+        found = json.loads(line.strip("\0 \t").removesuffix(","))
+    except (ValueError, RecursionError):
+        return None
+    return found if type(found) is dict else None
+
+
+def _read_array(log: Log) -> None:
+    with suppress(ValueError, RecursionError):  # it is being written, or is no log
+        for record in json.loads(log.whole()):
+            if type(record) is dict:
+                add_record(log.points, log.notes, record)

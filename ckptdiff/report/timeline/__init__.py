@@ -1,0 +1,1 @@
+"""One run's story: its stretches, the events between them, and its best checkpoint."""

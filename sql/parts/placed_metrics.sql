@@ -1,0 +1,44 @@
+-- One row per logged value whose name is like a pattern, at the step that its run's checkpoints would have there.
+-- Where two splits of a run have one name, each gets its split in front.
+create macro placed_metrics(pattern) as table
+with logged as (
+    from stored('metrics') where name ilike pattern
+),
+
+-- Lightning's loggers count batches from 0, and its checkpoints the updates of all optimizers.
+logger_clocks as (
+    select run, arg_max(step / (logger_step + 1), step) as per_batch
+    from scanned
+    where logger_step >= 0 and step > 0
+    group by run
+),
+
+clashing as (
+    select run, name, true as clashes from logged group by run, name having count(distinct [split]) > 1
+),
+
+ends as (
+    select run, epoch, max(step) as step from scanned where step > 0 group by run, epoch
+)
+
+select
+    logged.run,
+    coalesce(
+        if(is_by_logger, round((logged.step + 1) * per_batch), null),
+        logged.step,
+        ends.step,
+        round(pace * (logged.epoch + shift) + start),
+        logged.epoch
+    )::bigint as step,
+    if(clashes and split is not null, split || '/' || name, name) as name,
+    value,
+    source,
+    logged.step is null and pace is null as is_epoch,
+    logged.step is not null as has_step,
+    rank,
+    recorded
+from logged
+left join clashing using (run, name)
+left join logger_clocks using (run)
+left join epoch_clocks using (run)
+left join ends on ends.run = logged.run and ends.epoch = logged.epoch + shift
