@@ -72,6 +72,13 @@ def save(path, content, **options):
     return path
 
 
+def write(path, text, mode="w"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open(mode, encoding="utf-8", newline="") as file:
+        file.write(text)
+    return path
+
+
 def grid(root, runs=2, steps=(1, 2, 3), **shapes):
     for run in range(runs):
         for step in steps:

@@ -34,7 +34,7 @@ def add_row(points: Points, notes: Notes, columns: Columns, cells: Sequence[Any]
             continue
         if step == UNKNOWN and epoch == UNKNOWN:
             clock = cells[columns.epoch or 0 if columns.step is None else columns.step]
-            if str(clock).lower().rstrip(":") not in SUMMARY_ROWS:
+            if not any(str(cell).lower().rstrip(":") in SUMMARY_ROWS for cell in cells):
                 notes.fault(f"has values, but {'nothing' if clock is None else repr(clock)[:40]} for their step")
             return
         if columns.name is not None:

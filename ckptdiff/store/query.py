@@ -30,7 +30,7 @@ UNKNOWN_NAME = re.compile(
     r"(?:with name|Referenced column|column named) \"?([^\s\"]+)\"?(?: does not exist| not found)?"
 )
 # These have a row for each checkpoint at most. As tables, they spare each view above them their binding.
-SMALL_VIEWS = ("scanned", "checkpoints", "runs", "counted", "finite_checkpoints")
+SMALL_VIEWS = ("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "counted", "finite_checkpoints")
 # A missing extension must be an error, not a download.
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}
 

@@ -9,9 +9,10 @@ with norms as (
 ),
 
 seeds as (
-    select cohort, run, step, metric, value
+    select coalesce(among, cohort) as cohort, run, step, metric, value
     from norms
     inner join counted using (run, step)
+    left join strays using (run)
     semi join sound_checkpoints using (run, step)
     where value > 0
 ),
@@ -52,9 +53,10 @@ select
     first_step as step,
     '*' as name,
     format(
-        'Its {} is far from the other {} seeds'' at {} of {} steps: {} against their median of {} at step {}. '
-        || 'Compare its settings, code and data with theirs.',
-        metric, latest.n_runs - 1, n_far, n_steps, digits(latest.value), digits(latest.centre), latest.step
+        'Its {} is far from the other {} seeds'' at {} of {} steps: {} against their median of {} at step {}. {}',
+        metric, latest.n_runs - 1, n_far, n_steps, digits(latest.value), digits(latest.centre), latest.step,
+        coalesce('Its optimizer alone has ' || its_settings || '.', 'Compare its settings, code and data with theirs.')
     ) as message
 from far
+left join strays using (run)
 qualify row_number() over (partition by run order by n_far desc, metric desc) = 1

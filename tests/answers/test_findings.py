@@ -158,6 +158,15 @@ def test_outlier_run_needs_five_different_seeds(root, store):
     assert findings(root, store) == [("outlier_run", "odd", 10, "*")]
 
 
+def test_one_run_with_another_decay_is_an_outlier_and_a_sweep_of_decays_is_none(root, store):
+    for seed in range(1, 6):
+        train(root / f"seed{seed}", seed, weight_decay=12 if seed == 3 else 0.01)
+    assert [found[:2] for found in findings(root, store)] == [("outlier_run", "seed3")]
+    assert value(store, "select message from findings").endswith("Its optimizer alone has weight_decay=12.")
+    train(root / "seed6", 6, weight_decay=3)
+    assert findings(root, store) == []
+
+
 def test_the_relation_ignores_a_common_mean_and_the_vectors(root, store):
     for seed in (1, 2):
         matrix, gain = (weights(s, x=shape)["x"] for s, shape in ((seed, (40, 40)), (0, (40,))))

@@ -24,6 +24,7 @@ GRAINS = {
     "drift": "run, step",
     "run_metrics": "run, step, name, metric", "first_differences": "run_a, run_b, name",
     "config_diffs": "run_a, run_b, key",
+    "metrics": "run, step, name", "settings": "run, step, key", "learning_rates": "run, step",
     "direction": "run, step", "agreement": "run_a, run_b, step",
 }  # fmt: skip
 SEEDS = ("seed1", "seed1_shuffled", "seed2", "seed3")  # the rerun and the fork count once

@@ -55,10 +55,11 @@ def _files(judged: Sequence[int], saved: dict[int, Row], values: dict[int, float
 
 def _trend(curve: Curve, peak: int, unit: str) -> Iterator[str]:
     steps, values = list(curve.values), curve.values
-    if len(steps) < 2:
-        yield f"With one value of {curve.name}, nothing shows whether it was still improving."
-    elif math.isfinite(values[steps[-1]]) and steps[-1] - peak <= LAST_SHARE * (steps[-1] - steps[0]):
-        before = max(step for step in steps if step < peak)
+    finite = [step for step in steps if math.isfinite(values[step])]
+    if len(finite) < 2:
+        yield f"With one finite value of {curve.name}, nothing shows whether it was still improving."
+    elif finite[-1] == steps[-1] and finite[-1] - peak <= LAST_SHARE * (finite[-1] - finite[0]):
+        before = max(step for step in finite if step < peak)
         change = f"{_text(values[before])} at {unit} {before}, and {_text(values[peak])} at {peak}"
         yield f"{curve.name} was still improving at the end: {change}."
     else:
