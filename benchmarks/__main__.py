@@ -10,7 +10,7 @@ BENCHMARKS = {
     each.__name__: each
     for group in (
         (study.study, commands.diff, scale.sizes, scale.many, scale.experts),
-        (history.steps, history.retraining, commands.small),
+        (history.steps, history.logs, history.retraining, commands.small),
     )
     for each in group
 }

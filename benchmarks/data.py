@@ -7,9 +7,11 @@ import sys
 import warnings
 from pathlib import Path
 
+import polars as pl
 import torch
 import torch.distributed.checkpoint as dcp
 from safetensors.torch import save_file
+from torch.utils.tensorboard import SummaryWriter
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -106,6 +108,23 @@ def many_steps(folder: Path, steps: int) -> None:
         weights = weights + 0.01 * torch.randn_like(weights)
 
 
+def log(folder: Path, form: str, n_names: int) -> None:
+    """One small checkpoint, and a log of a million values."""
+    saved({"w": torch.ones(4)}, folder / "step1.pt")
+    names = [f"train/metric_{index}" for index in range(n_names)]
+    values = enumerate(torch.rand(1_000_000 // n_names, n_names, dtype=torch.float64).tolist())
+    records = ({"step": step} | dict(zip(names, row, strict=True)) for step, row in values)
+    if form == "tfevents":
+        with SummaryWriter(folder, max_queue=10_000) as writer:
+            for step, row in values:
+                for name, value in zip(names, row, strict=True):
+                    writer.add_scalar(name, value, step)
+    elif form == "csv":
+        pl.DataFrame(records).write_csv(folder / "log.csv")
+    else:
+        pl.DataFrame(records).write_ndjson(folder / "log.jsonl")
+
+
 def experts(folder: Path, suffix: str, count: int) -> None:
     tensors = drawn({f"layers.{index // 1000}.experts.{index % 1000}.weight": (8, 8) for index in range(count)})
     (save_file if suffix == "safetensors" else torch.save)(tensors, folder / f"step1.{suffix}")
@@ -123,6 +142,7 @@ def main(kind: str, folder: Path, number: int) -> None:
         "tensor": lambda: saved({"w": torch.empty(number, dtype=torch.bfloat16).normal_()}, folder / "step1.pt"),
         "many": lambda: many_checkpoints(folder, number),
         "steps": lambda: many_steps(folder, number),
+        "log": lambda: log(folder, form, number),
         "experts": lambda: experts(folder, form, number),
     }
     makers[name]()

@@ -18,6 +18,14 @@ def steps(scratch: Scratch) -> Iterator[Figure]:
     yield "its store on disk, against the live files", f"{size_of(scratch.store) / live:.2f}×", "1.5×"
 
 
+def logs(scratch: Scratch) -> Iterator[Figure]:
+    """One value in each row is the slowest shape of a log."""
+    for form in ("csv", "jsonl", "tfevents"):
+        with scratch.data(f"log-{form}", 1) as root:
+            [cost] = best(scratch.scan(root), rounds=2, before=scratch.empty_store)
+        yield f"a million logged values, as {form}", f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB", "10 s, 500 MB"
+
+
 def retraining(scratch: Scratch) -> Iterator[Figure]:
     command = [sys.executable, "-m", "benchmarks.retraining", scratch.folder / "retraining"]
     counts = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)

@@ -62,6 +62,8 @@ def _number(cell: Any) -> float | None:
 
 
 def _count(cell: Any) -> int:
+    if type(cell) is int:
+        return cell if 0 <= cell < 1 << 53 else UNKNOWN
     if type(cell) is str:
         cell = cell.lower().removeprefix("checkpoint").removeprefix("step").lstrip("-_") if cell[:1].isalpha() else cell
     number = _number(cell)

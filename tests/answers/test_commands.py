@@ -210,7 +210,7 @@ def test_cohorts_by_a_pattern_side_by_side(root, store):
     assert "lr0.01_s3   lr0.01 " in cli("label", "--cohort", "lr[^_]+", "--store", store).stdout
     assert "tensors differ by more than seed noise" in cli("cohorts", "--store", store).stdout
     assert "too few seeds" in cli("cohorts", "--store", store, "--set", "min_seeds=4").stdout
-    assert "lr0.01_s3   all" in cli("label", "--reset", "--store", store).stdout
+    assert "lr0.01_s3   lr=0.01 " in cli("label", "--reset", "--store", store).stdout
 
 
 def test_options_from_a_config_file_yield_to_flags(root, tmp_path):

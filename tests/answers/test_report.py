@@ -12,6 +12,7 @@ from training import save
 import ckptdiff
 from ckptdiff.report import charts
 from ckptdiff.report.figures import NEEDS, Figures, Request
+from ckptdiff.report.html import SECTIONS
 from ckptdiff.report.render import write_plot
 from ckptdiff.report.thinning import thinned
 from ckptdiff.store.gradients import add_gradient_steps, add_gradients
@@ -64,7 +65,7 @@ def test_every_chart_draws_with_a_clean_console_and_no_request(eventful, browser
     assert HOSTILE in page.inner_text("table.runs")
     assert "is empty" in page.inner_text("main")
     figures = page.locator("figure").all()
-    assert len(figures) == len(NEEDS)
+    assert len(figures) == len(SECTIONS)
     for figure in figures:
         queries = set()
         for label in ("tensors", "metric"):
@@ -90,7 +91,7 @@ def test_a_narrow_page_does_not_scroll_sideways(eventful, browser, tmp_path):
 @pytest.mark.parametrize("kind", NEEDS)
 def test_every_plot_in_every_format(kind, eventful, browser, tmp_path):
     with session(eventful) as opened:
-        panels = Figures(opened).panels(kind, Request())
+        panels = Figures(opened).panels(kind, Request(metrics=["loss"] * (kind == "metric")))
     for suffix, start in ((".png", b"\x89PNG"), (".svg", b"<svg"), (".pdf", b"%PDF"), (".html", b"<!doctype")):
         write_plot(kind, panels, tmp_path / f"plot{suffix}")
         assert (tmp_path / f"plot{suffix}").read_bytes().lstrip().startswith(start)

@@ -192,8 +192,9 @@ def test_a_loss_that_is_not_finite_is_kept(root, store):
 
 def test_scalars_in_a_checkpoint_are_metrics_and_its_counts_and_weights_are_not(root, store):
     more = {"val_acc": torch.tensor(0.5), "metrics": {"val": {"f1": 0.25}}, "best_val_loss": 2.0, "done": True}
-    save(root / "a/ckpt.pt", {"model": weights(), "step": 7, "epoch": 1, "seed": 3, "lr": 0.1, **more})
-    save(root / "b/step7.pt", {"proj": torch.ones(9, 9), "logit_scale": torch.tensor(2.0)})
+    model = weights() | {"logit_scale": torch.tensor(2.0)}
+    save(root / "a/ckpt.pt", {"model": model, "step": 7, "epoch": 1, "seed": 3, "lr": 0.1, **more})
+    save(root / "b/step7.pt", model)
     assert logged(root, store) == [("best_val_loss", 7, 2), ("val/f1", 7, 0.25), ("val_acc", 7, 0.5)]
     assert value(store, "select loss_name from checkpoints where run = 'a'") == "best_val_loss"
 

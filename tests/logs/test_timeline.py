@@ -54,7 +54,8 @@ def test_a_resume_that_changed_the_decay_and_froze_a_layer(root, store):
     write(
         root / "run0/log.csv", "step,x\n" + "".join(f"{step},1\n" for step in (5, 10, 15, 20, 22, 24, 22, 24, 30, 40))
     )
-    assert events(told := story(root, store)) == [
+    told = story(root, store)
+    assert events(told) == [
         (10, "stood still from here: head.weight"),
         (20, "began to move: head.weight"),
         (30, "steps 22 to 24 were logged twice, as after a resume"),
@@ -119,6 +120,14 @@ def test_the_best_checkpoint_its_file_and_the_trend(root, store):
     with pytest.raises(CkptdiffError, match=r"no metric val_los\. The nearest: val_loss"):
         story(root, store, metric="val_los")
     assert "The nearest: run0" in cli("timeline", "run", "--store", store, status=2).stderr
+
+
+@pytest.mark.parametrize(("slope", "words"), [(1, "still improving on average: 100.5 in its"), (0, "has not improved")])
+def test_a_noisy_curve_is_judged_by_its_mean_and_not_by_its_luckiest_batch(slope, words, root, store):
+    grid(root, runs=1)
+    losses = (0 if step == 7 else 100 + step % 2 + slope * (4 - step // 20) for step in range(100))
+    write(root / "run0/log.csv", "step,loss\n" + "".join(f"{step},{loss}\n" for step, loss in enumerate(losses)))
+    assert words in story(root, store).ending[-1]
 
 
 def test_a_file_that_was_overwritten_is_not_the_best_checkpoints(root, store):

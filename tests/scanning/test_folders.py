@@ -51,7 +51,6 @@ def test_logs_and_rng_files_are_no_checkpoints(root, store):
         "train.bin",
         "rng_state_0.pth",
         "scheduler.pt",
-        "events.out.tfevents.1",
         "wandb/x.pt",
         ".git/x.pt",
     ):

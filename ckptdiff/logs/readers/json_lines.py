@@ -15,6 +15,7 @@ from ckptdiff.logs.rows import add_record, has_clock
 RANK = WRITTEN_OUT
 IS_GENERAL = True
 
+DECODER = json.JSONDecoder()
 NAME = re.compile(
     r"\.(jsonl|ndjson)$|(?<![a-z])(logs?|metrics|scalars|results?|history|progress|stats)([-_.][^/]*)?\.(json|txt)$",
     re.IGNORECASE,
@@ -48,10 +49,10 @@ def records(log: Log) -> Iterator[dict[str, Any]]:
 
 def _object(line: str) -> dict[str, Any] | None:
     try:
-        found = json.loads(line.strip("\0 \t").removesuffix(","))
+        found, end = DECODER.raw_decode(text := line.strip("\0 \t,"))  # `loads` takes twice as long on a short line
     except (ValueError, RecursionError):
         return None
-    return found if type(found) is dict else None
+    return found if type(found) is dict and end == len(text) else None
 
 
 def _read_array(log: Log) -> None:

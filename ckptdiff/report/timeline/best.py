@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ckptdiff.discover.walk import walk
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.checkpoint import Naming
@@ -12,6 +14,8 @@ from ckptdiff.store.entries import naming_from
 from ckptdiff.store.query import Row
 
 LAST_SHARE = 0.05  # of the logged steps: a best value within these counts as still improving
+FEWEST_IN_A_FIFTH = 10
+ERRORS = 3  # standard errors by which one mean must beat another
 DIGITS = 5
 
 
@@ -42,7 +46,7 @@ def verdict(curve: Curve, direction: str, checkpoints: Sequence[Row]) -> Iterato
         near = min(saved, key=lambda step: abs(step - peak))
         yield f"No checkpoint has {name} at its own step. It was best at step {peak}, and the nearest is step {near}."
         yield _fate(saved[near])
-    yield from _trend(curve, peak, unit)
+    yield from _trend(curve, sign, peak, unit)
 
 
 def _files(judged: Sequence[int], saved: dict[int, Row], values: dict[int, float]) -> Iterator[str]:
@@ -53,18 +57,31 @@ def _files(judged: Sequence[int], saved: dict[int, Row], values: dict[int, float
             yield f"The best that is still there is step {left}, with {_text(values[left])}: {saved[left]['path']}"
 
 
-def _trend(curve: Curve, peak: int, unit: str) -> Iterator[str]:
+def _trend(curve: Curve, sign: int, peak: int, unit: str) -> Iterator[str]:
     steps, values = list(curve.values), curve.values
     finite = [step for step in steps if math.isfinite(values[step])]
     if len(finite) < 2:
         yield f"With one finite value of {curve.name}, nothing shows whether it was still improving."
     elif finite[-1] == steps[-1] and finite[-1] - peak <= LAST_SHARE * (finite[-1] - finite[0]):
-        before = max(step for step in finite if step < peak)
-        change = f"{_text(values[before])} at {unit} {before}, and {_text(values[peak])} at {peak}"
+        earlier = max(step for step in finite if step < peak)
+        change = f"{_text(values[earlier])} at {unit} {earlier}, and {_text(values[peak])} at {peak}"
         yield f"{curve.name} was still improving at the end: {change}."
+    elif finite[-1] == steps[-1] and (means := _falling_means([sign * values[step] for step in finite])):
+        before, last = (_text(sign * mean) for mean in means)
+        yield f"{curve.name} was still improving on average: {last} in its last fifth, and {before} in the one before."
     else:
         then = f"{_text(values[peak])} then, and {_text(values[steps[-1]])} at {unit} {steps[-1]}"
         yield f"{curve.name} has not improved since {unit} {peak}: {then}."
+
+
+def _falling_means(values: Sequence[float]) -> tuple[float, float] | None:
+    """Of the last two fifths. A noisy curve, such as the loss of each batch, has its lowest value by luck."""
+    if (n := len(values) // 5) < FEWEST_IN_A_FIFTH:
+        return None
+    before, last = np.array(values[-2 * n : -n]), np.array(values[-n:])
+    error = math.sqrt((before.var(ddof=1) + last.var(ddof=1)) / n)
+    has_turned = last[n // 2 :].mean() - last[: n // 2].mean() > ERRORS * error
+    return (before.mean(), last.mean()) if before.mean() - last.mean() > ERRORS * error and not has_turned else None
 
 
 def _fate(checkpoint: Row) -> str:
