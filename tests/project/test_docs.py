@@ -28,6 +28,7 @@ def folder(study, tmp_path_factory):
         for seed in (4, 5, 6):
             train(folder / "sweep" / f"lr{lr}_seed{seed}", seed, lr=lr, config={"lr": lr})
     (folder / "cohorts.csv").write_text("run,cohort\nseed1,all\n")
+    (folder / "evals.csv").write_text("run,step,accuracy\nseed1,20,0.5\nseed1,40,0.6\n")
     (folder / "examples").symlink_to(PROJECT / "examples")
     return folder
 
