@@ -63,6 +63,7 @@ class Job:
     spectra: bool = False  # singular values instead of totals; `pairs` then give each member's reference
     for_store: bool = True  # without a store there is no use for sketches or Adam's update
     weights_only: bool = False
+    surveys: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,14 +1,23 @@
--- One row per thing that went wrong. Each rule is a file in sql/findings, and `thresholds` has their settings.
---   kind: non_finite, duplicate_checkpoint, optimizer_reset, update_spike, stuck_tensor, frozen_moved, eps_dominated or outlier_run
---   severity: error, warning or note
+-- One row per thing that went wrong. Each rule is a file in sql/findings, `thresholds` has their settings, and
+-- `coverage` says which could be applied. What another finding explains is folded into that one's message.
+--   kind: the rule's name, such as optimizer_reset
+--   severity: error, warning, or note for what is usually deliberate
 --   run, step: where it shows
 --   name: the tensor, or a star for the whole model
---   message: the evidence, and what to look at
-from finding_non_finite
-union all from finding_duplicate_checkpoint
-union all from finding_optimizer_reset
-union all from finding_update_spike
-union all from finding_stuck_tensor
-union all from finding_frozen_moved
-union all from finding_eps_dominated
-union all from finding_outlier_run
+--   message: the evidence, the likely causes, and what to look at
+with folded as (
+    select cause.kind, cause.run, cause.step, effect.kind as symptom, effect.step as symptom_step
+    from each_finding as cause
+    inner join each_symptom on each_symptom.cause = cause.kind
+    inner join each_finding as effect on effect.kind = each_symptom.symptom and effect.run = cause.run
+    where effect.step between cause.step and coalesce(cause.until, cause.step)
+),
+
+told as (
+    select kind, run, step, string_agg(distinct symptom, ', ' order by symptom) as symptoms from folded group by all
+)
+
+select kind, severity, run, step, name, message || coalesce(' Taken for its symptoms: ' || symptoms || '.', '') as message
+from each_finding
+anti join (select symptom as kind, run, symptom_step as step from folded) using (kind, run, step)
+left join told using (kind, run, step)

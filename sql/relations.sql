@@ -1,7 +1,7 @@
 -- One row per pair of runs: how they relate. Equality is by digest, so it is known for deleted files too.
 -- Checkpoints that are duplicates, or that come after a NaN, are left out.
 --   run_a, run_b: run_a sorts before run_b
---   relation: identical, fork (equal up to a step, then apart), shared_init, independent or unknown
+--   relation: identical, fork (equal up to a step, then apart), descendant (one starts from the other, as in `lineage`), shared_init, independent or unknown
 --   last_equal_step, first_divergent_step: among the steps that both saved; NULL for independent runs
 --   n_shared_steps: how many steps both saved
 --   correlation: the median centred correlation of their matrices, at the first step that was compared
@@ -37,18 +37,27 @@ correlated as (
 ),
 
 names as (
-    select run, max(step) as last_step from scanned group by run
+    select run, coalesce(max(step) filter (first_seen = step), 0) as last_step, count(*) as n, any_value(parent) as parent
+    from scanned
+    left join finite_checkpoints using (run, step)
+    left join (select run, parent from lineage) using (run)
+    group by run
 ),
 
 judged as (
     select
         a.run as run_a, b.run as run_b, n_shared_steps, last_equal_step, first_unequal_step, correlation,
         case
-            when n_shared_steps is null or last_equal_step > first_unequal_step then 'unknown'
-            -- Equal before either had trained says nothing of what followed.
-            when first_unequal_step is null and last_equal_step = 0 and a.last_step + b.last_step > 0 then 'unknown'
-            when first_unequal_step is null then 'identical'
-            when last_equal_step > 0 then 'fork'
+            when last_equal_step > first_unequal_step then 'unknown'
+            -- Equal before either had trained, or before each went its own way, says nothing of what followed.
+            when first_unequal_step is null and (
+                last_equal_step = a.last_step and last_equal_step = b.last_step
+                or last_equal_step > 0 and last_equal_step = a.last_step and (n_shared_steps > 1 or a.n = 1)
+                or last_equal_step > 0 and last_equal_step = b.last_step and (n_shared_steps > 1 or b.n = 1)
+            ) then 'identical'
+            when last_equal_step > 0 and first_unequal_step is not null then 'fork'
+            when a.parent = b.run or b.parent = a.run then 'descendant'
+            when first_unequal_step is null then 'unknown'
             when last_equal_step = 0 or correlation > shared_init_correlation then 'shared_init'
             when correlation is not null then 'independent'
             else 'unknown'

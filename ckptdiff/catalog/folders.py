@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ckptdiff.catalog.entry import Entry, History, home_of
+from ckptdiff.catalog.epochs import in_order_of_epochs
 from ckptdiff.records import CheckpointId
 
 
@@ -47,7 +48,7 @@ def folders_of(opened: Iterable[Entry], runs: Mapping[str, History]) -> list[Run
     for home, files in by_home.items():
         history = stored.get(home, {})
         if max(history, default=0) or any(each.opened.place.step is not None for each in files):
-            folders.append(RunFolder(home, files[0].id.run, files[0].root).holding(files))
+            folders.append(RunFolder(home, files[0].id.run, files[0].root).holding(in_order_of_epochs(files, history)))
             continue
         has_neighbour = home in crowded or any(old.source for old in history.values())
         is_alone = len(files) == 1 and not has_neighbour

@@ -47,6 +47,7 @@ class Place:
     step: int | None
     numbered: bool  # by its name, as `last.ckpt` is not
     stem: str  # tells it from others in its run that have no step
+    is_counted: bool = False  # its name has an epoch, and its step is only the optimizer's counter
 
 
 def place_of(root: str, source: Source, stored: Stored) -> Place:
@@ -85,6 +86,10 @@ def place_of(root: str, source: Source, stored: Stored) -> Place:
         step=_step(stored, number, is_step),
         numbered=number is not None,
         stem=printable(stem or folders[-1]),
+        is_counted=stored.step is None
+        and stored.optimizer_step is not None
+        and not is_step
+        and epoch_in(source.path) is not None,
     )
 
 

@@ -12,7 +12,7 @@ from ckptdiff.discover.places import printable
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.checkpoint import Folder, Source
 from ckptdiff.formats.files import File, filesystem, is_remote, is_remote_file, remote_errors, remote_file, stat
-from ckptdiff.formats.layouts import deepspeed, find_sources, huggingface, plain
+from ckptdiff.formats.layouts import deepspeed, find_sources, huggingface, plain, ranks
 from ckptdiff.logs.configs import may_be_config
 from ckptdiff.logs.readers import reader_of
 from ckptdiff.records import Problem
@@ -70,6 +70,15 @@ def one_source(path: str) -> Source:
         raise no_checkpoints(path, found.problems)
     examples = ", ".join(source.path for source in sources[:2])
     raise CkptdiffError(f"{path} holds {len(sources)} checkpoints. Name one of them, such as {examples}.")
+
+
+def two_sources(a: str, b: str) -> list[Source]:
+    """The files of two ranks of one checkpoint each stand for themselves."""
+    sources = [one_source(a), one_source(b)]
+    files = [file for path in (a, b) for file in sources[0].files if file.path == path]
+    if sources[0].layout == ranks.NAME and len(set(files)) == 2:
+        return [Source(plain.NAME, file.path, (file,)) for file in files]
+    return sources
 
 
 def no_checkpoints(root: str, problems: Sequence[Problem]) -> CkptdiffError:

@@ -12,7 +12,7 @@ from ckptdiff.formats.files import File
 from ckptdiff.formats.tensors import Shape, Tensor
 from ckptdiff.names import without_wrappers
 
-WEIGHT = "weight"
+WEIGHT, EMA = "weight", "ema"
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +93,7 @@ class Contents:
     model_config: dict[str, Any] = field(default_factory=dict)  # Hugging Face's config.json
     buffers: set[str] = field(default_factory=set)
     lora: dict[str, Any] | None = None  # PEFT's adapter config
+    replicas: dict[str, dict[int, Tensor]] = field(default_factory=dict)  # other ranks' weights, by key and rank
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +129,7 @@ class Checkpoint:
     groups: list[tuple[int, Settings, int]] = field(default_factory=list)  # optimizer, settings, size
     optimizer_step: int | None = None
     lora: dict[str, Any] | None = None
+    replicas: dict[str, dict[int, Tensor]] = field(default_factory=dict)
 
     @property
     def weights(self) -> dict[str, Tensor]:

@@ -59,6 +59,7 @@ def _index(source: Source, contents: Contents, naming: Naming) -> Checkpoint:
     if sum(map(len, contents.tensors.values())) > limits.TENSORS:
         raise limits.exceeded("the number of its tensors", limits.TENSORS)
     checkpoint = Checkpoint(source, contents.layout, contents.facts, {}, set(), {}, {}, lora=contents.lora)
+    checkpoint.replicas = {naming.final(key): others for key, others in contents.replicas.items()}
     for role, stored in contents.tensors.items():
         tensors = checkpoint.tensors[role] = {}
         for key, value in stored.items():

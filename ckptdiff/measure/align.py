@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint
+from ckptdiff.formats.checkpoint import EMA, WEIGHT, Checkpoint
 from ckptdiff.formats.tensors import Tensor, sliced
 from ckptdiff.kernels import sketch
 from ckptdiff.measure.digests import sketched_names
@@ -56,9 +56,9 @@ class Aligner:
             all_roles = (member.own or member.id in across) and not is_base and not job.weights_only
             for cell in self._cells(index, member, checkpoint, all_roles):
                 key, role = member.lined_up.get(cell.name, cell.name), cell.role
-                # Only weights are compared between steps. Adam's moments are read side by side.
-                step = None if role == WEIGHT else member.id.step
-                kind = FIRST_MOMENT if role == SECOND_MOMENT else role
+                # Only weights and their average are compared between steps. Adam's moments are read side by side.
+                kind = FIRST_MOMENT if role == SECOND_MOMENT else WEIGHT if role == EMA else role
+                step = None if kind == WEIGHT else member.id.step
                 together[key, cell.suffix, kind, step, cell.tensor.shape].append(cell)
         return [group for cells in together.values() if (group := self._group(cells)).cells]
 
@@ -67,8 +67,8 @@ class Aligner:
         selectors = [Selector.parse(text) for text in unit.job.selectors if text != EVERYTHING]
         sketched = sketched_names(checkpoint) if member.own and everything and unit.job.for_store else {}
         whole_job = not unit.first and unit.end is None
-        for role in checkpoint.tensors if all_roles else [WEIGHT]:
-            for name, tensor in checkpoint.tensors[role].items():
+        for role in checkpoint.tensors if all_roles else [WEIGHT, EMA] if unit.job.surveys else [WEIGHT]:
+            for name, tensor in checkpoint.tensors.get(role, {}).items():
                 shared_name = member.lined_up.get(name, name)
                 if not (whole_job or unit.holds(shared_name)):
                     continue
@@ -102,11 +102,13 @@ class Aligner:
         """Which cells are needed, if not all, and their links. Most tensors have the same pattern."""
         members, pairs = self.unit.job.members, self.unit.job.pairs
         places = {(members[cell.member].id, cell.role): position for position, cell in enumerate(cells)}
+        roles = dict.fromkeys(cell.role for cell in cells)
+        sides = [*((role, role) for role in roles), *([(EMA, WEIGHT)] if EMA in roles else [])]
         links = [
-            (places[pair.a, role], places[pair.b, role], index)
-            for role in dict.fromkeys(cell.role for cell in cells)
+            (places[pair.a, of_a], places[pair.b, of_b], index)
+            for of_a, of_b in sides
             for index, pair in enumerate(pairs)
-            if (role == WEIGHT or pair.kind == "cross_run") and (pair.a, role) in places and (pair.b, role) in places
+            if _is_compared(pair.kind, of_a, of_b) and (pair.a, of_a) in places and (pair.b, of_b) in places
         ]
         linked = {position for a, b, _ in links for position in (a, b)}
         kept = [position for position, cell in enumerate(cells) if members[cell.member].own or position in linked]
@@ -127,6 +129,12 @@ class Aligner:
                     eps = settings.eps * math.sqrt(1 - settings.beta2**counter)
                     adams.append((firsts[cell.member], position, eps))
         return adams
+
+
+def _is_compared(kind: str, of_a: str, of_b: str) -> bool:
+    if kind == "cross_run":
+        return of_a == of_b
+    return of_a == WEIGHT or (of_a == EMA and kind == "previous")
 
 
 def _like_weight(checkpoint: Checkpoint, name: str, tensor: Tensor) -> bool:

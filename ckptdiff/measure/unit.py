@@ -12,6 +12,7 @@ from ckptdiff.measure.lora import lora_tables
 from ckptdiff.measure.open_unit import OpenUnit
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.stream import Progress, Streamer
+from ckptdiff.measure.surveys import survey_columns
 from ckptdiff.records import Columns, Unit, UnitResult
 
 
@@ -63,5 +64,6 @@ def _totals(run: OpenUnit, backend: Backend, threads: int | None) -> dict[str, C
         "links": rows.link_columns(groups, totals),
         "states": rows.state_columns(groups, run.members, run.checkpoints, run.counter, totals),
         "sketches": rows.sketch_columns(cells, totals),
+        "surveys": survey_columns(run),
         **lora_tables(run, cells),
     }

@@ -9,9 +9,9 @@ import numpy as np
 
 from ckptdiff.arguments import Location, listed, naming_of
 from ckptdiff.catalog.families import lined_up
-from ckptdiff.discover.walk import one_source
+from ckptdiff.discover.walk import one_source, two_sources
 from ckptdiff.errors import CheckpointError, CkptdiffError
-from ckptdiff.formats.checkpoint import Checkpoint, Naming
+from ckptdiff.formats.checkpoint import Checkpoint, Naming, Source
 from ckptdiff.formats.files import absolute
 from ckptdiff.formats.tensors import Shape, shape_of
 from ckptdiff.measure.opening import IndexCache
@@ -62,7 +62,10 @@ def diff(
 
 
 def open_named(location: Location, naming: Naming, cache: IndexCache) -> Checkpoint:
-    source = one_source(absolute(location))
+    return _opened(one_source(absolute(location)), naming, cache)
+
+
+def _opened(source: Source, naming: Naming, cache: IndexCache) -> Checkpoint:
     try:
         return cache.open(source, naming)
     except CheckpointError as error:
@@ -71,7 +74,7 @@ def open_named(location: Location, naming: Naming, cache: IndexCache) -> Checkpo
 
 def open_sides(a: Location, b: Location, naming: Naming) -> Sides:
     cache = IndexCache()
-    first, second = (open_named(location, naming, cache) for location in (a, b))
+    first, second = (_opened(source, naming, cache) for source in two_sources(absolute(a), absolute(b)))
     of_a, of_b = line_up(first.weights, second.weights)
     if of_a != of_b:
         log.warning("Lined up %s* in A with %s* in B.", of_a, of_b)

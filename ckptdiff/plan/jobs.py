@@ -42,7 +42,8 @@ def jobs_of(
             pairs = sorted((item for item in items if isinstance(item, Pair)), key=lambda pair: (pair.b.step, pair))
             own = {item for item in items if isinstance(item, CheckpointId)}
             ids = sorted(own.union(*((pair.a, pair.b) for pair in pairs)))
-            yield Job(tuple(member(each, each in own) for each in ids), tuple(pairs), selectors, spectra)
+            members = tuple(member(each, each in own) for each in ids)
+            yield Job(members, tuple(pairs), selectors, spectra, surveys=EVERYTHING in selectors)
 
 
 def units_of(job: Job, shapes: Shapes, unit_bytes: int) -> list[Unit]:

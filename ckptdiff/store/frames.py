@@ -8,6 +8,7 @@ from ckptdiff.records import BASE_PREFIX, CheckpointId, Columns, Job, UnitResult
 from ckptdiff.store.schema import SIDES, conformed, ids_frame, pairs_frame
 
 Frames = dict[str, pl.DataFrame]
+EMA_TO_WEIGHT = "ema_to_weight"  # the role of the later weights less the earlier average
 LORA = {"role": pl.lit("lora_delta"), "is_buffer": pl.lit(False), "is_slice": pl.lit(False)}
 
 
@@ -41,6 +42,7 @@ def frames_of(job: Job, result: UnitResult) -> Frames:
         "tensors": pl.concat(tensors),
         "diffs": pl.concat(diffs),
         "moments": _moments(cells, labelled(tables["states"])).filter(~pl.col("run").str.starts_with(BASE_PREFIX)),
+        "surveys": conformed("surveys", labelled(tables["surveys"])),
         "sketches": conformed("sketches", labelled(tables["sketches"])),
     }
 
@@ -60,7 +62,8 @@ def _diffs(cells: pl.DataFrame, links: Columns, pairs: pl.DataFrame) -> pl.DataF
     a, b = sides[rows["a"]], sides[rows["b"]]
     is_matrix = cells["shape"].str.contains(r"(\b([2-9]|\d\d+)\b.*){2}")  # two axes longer than 1
     rows = rows.hstack(pairs[rows["pair"]]).with_columns(
-        *a.select("role", "is_slice", "numel"),
+        *a.select("is_slice", "numel"),
+        role=pl.when(a["role"] == b["role"]).then(a["role"]).otherwise(pl.lit(EMA_TO_WEIGHT)),
         name=pl.when(pl.col("kind") == "cross_run").then(a["name"]).otherwise(b["name"]),
         is_buffer=a["is_buffer"] | b["is_buffer"],
         is_matrix=is_matrix.gather(rows["a"]),

@@ -30,7 +30,11 @@ UNKNOWN_NAME = re.compile(
     r"(?:with name|Referenced column|column named) \"?([^\s\"]+)\"?(?: does not exist| not found)?"
 )
 # These have a row for each checkpoint at most. As tables, they spare each view above them their binding.
-SMALL_VIEWS = ("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "counted", "finite_checkpoints")
+SMALL_VIEWS = (
+    *("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "counted", "role_totals", "lineage"),
+    *("finite_checkpoints", "intervals", "optimizer_changes", "new_phases", "state_changes", "peak_rates", "moves"),
+    *("drift", "peers", "each_finding"),
+)
 # A missing extension must be an error, not a download.
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}
 

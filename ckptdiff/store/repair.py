@@ -90,7 +90,7 @@ def _mend(store: Transaction, lost: Collection[str]) -> Iterator[str]:
     if "checkpoints" in lost or "architectures" in lost:
         _rebuild_architectures(store)
     entries = dict(read_catalog(store).entries)
-    for table in ("tensors", "moments", "sketches", "spectra", "configs", "facts"):
+    for table in ("tensors", "moments", "sketches", "surveys", "spectra", "configs", "facts"):
         hit = _lacking(store, table, entries) if table in lost else []
         for each in hit:
             entries[each] = _marked(entries[each], table)

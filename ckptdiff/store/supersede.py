@@ -31,6 +31,7 @@ def supersede(store: Transaction, changes: Sequence[Superseded]) -> None:
     partly = {
         "tensors": [by_role],
         "diffs": keys_in("diffs", by_role),
+        "surveys": [of_optimizers.with_columns(kind=pl.lit("experts"))],
         "moments": [of_optimizers],
         "facts": [of_optimizers.with_columns(kind=pl.lit(kind)) for kind in ("optimizer", "scheduler")],
     }

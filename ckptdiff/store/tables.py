@@ -61,6 +61,10 @@ MEASURED = {
         | _columns(text="since_run", int="since_step"),
         (*CHECKPOINT, "name", "target"),
     ),
+    # The kinds are the files of `measure/surveys`, which say what `other` and `value` are.
+    "surveys": Table(
+        _AT | _columns(text="kind name other", int="numel", float="value"), (*CHECKPOINT, "kind", "name", "other")
+    ),
     "configs": Table(_AT | _columns(text="key value")),
     # The kinds are optimizer, scheduler, dtype, config and metric.
     "facts": Table(_AT | _columns(text="kind key value"), (*CHECKPOINT, "kind", "key")),

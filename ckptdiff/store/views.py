@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from ckptdiff.store.rules import PREFIX, Rule, gathering, rule_of
 from ckptdiff.store.tables import blank_columns
 
 SCRIPT = "views.sql"
@@ -65,7 +66,19 @@ class Definition:
 def definitions() -> dict[str, Definition]:
     folder = Path(importlib.import_module("ckptdiff.sql").__path__[0])
     paths = sorted(folder.rglob("*.sql"))
-    return {path.stem: Definition(path.stem, path.read_text("utf-8"), path.parent == folder) for path in paths}
+    files = {path.stem: Definition(path.stem, path.read_text("utf-8"), path.parent == folder) for path in paths}
+    gathered = gathering(list(_rules_in(files).values()))
+    return files | {name: Definition(name, text, is_public=False) for name, text in gathered.items()}
+
+
+@cache
+def rules() -> dict[str, Rule]:
+    return _rules_in(definitions())
+
+
+def _rules_in(files: dict[str, Definition]) -> dict[str, Rule]:
+    found = (rule_of(name, file.column_groups) for name, file in files.items() if name.startswith(PREFIX))
+    return {rule.kind: rule for rule in found}
 
 
 @cache

@@ -1,4 +1,7 @@
 -- The first step at which any element inside a --frozen selector differs from the first checkpoint or the base.
+--   grain: tensor
+--   needs: --frozen, where run in (select run from stored('frozen'))
+--   needs: two checkpoints or --base, where n_all > 1 or run in (select run_b from stored('pairs') where kind = 'base')
 with declared as (
     select run, step, name, tensor, selector, digest
     from stored('tensors')
@@ -22,7 +25,6 @@ moved as (
 )
 
 select
-    'frozen_moved' as kind,
     'error' as severity,
     run,
     step,

@@ -1,4 +1,7 @@
--- A run's first checkpoint with NaN or infinity, named by a weight if any is affected.
+-- A run's first checkpoint with NaN or infinity, named by a weight if any is affected. If there is none, a loss that is not finite.
+-- A logged loss that recovers is a note: mixed precision skips such steps.
+--   grain: run
+--   needs: a scan without --only, where n_whole > 0
 with earliest as (
     from spoilt_tensors
     qualify step = min(step) over (partition by run)
@@ -8,10 +11,26 @@ worst as (
     select run, step, count(*) as n_tensors, arg_min(earliest, (role <> 'weight', -n_nonfinite / numel, name)) as t
     from earliest
     group by run, step
+),
+
+-- Before any training, a loss is often a placeholder.
+bad_losses as (
+    select
+        run, name,
+        max(step) filter (isfinite(value)) as last_finite,
+        max(step) filter (not isfinite(value)) > coalesce(last_finite, 0) as lasts,
+        bool_or(is_saved and not isfinite(value)) as is_saved,
+        min(step) filter (not isfinite(value)) as first_step,
+        count(*) filter (not isfinite(value)) as n_bad,
+        count(*) as n
+    from losses
+    anti join worst using (run)
+    where step > 0
+    group by run, name
+    having n_bad > 0
 )
 
 select
-    'non_finite' as kind,
     'error' as severity,
     run,
     step,
@@ -22,3 +41,16 @@ select
         t.n_nonfinite, t.numel, t.name, t.role, n_tensors
     ) as message
 from worst
+union all
+select
+    case when lasts and loss_rank(name) <= 3 then 'error' when lasts or is_saved then 'warning' else 'note' end,
+    run,
+    first_step,
+    '*',
+    format(
+        '{} is NaN or infinite in {} of its {} values, {}, though the saved weights are finite. '
+        || 'An overflow whose update was skipped, or a batch with no labels, would do that. Look at the data at this step.',
+        name, n_bad, n, if(lasts, 'and in its last', 'but not in its last')
+    )
+from bad_losses
+qualify row_number() over (partition by run order by lasts desc, is_saved desc, loss_rank(name), name) = 1

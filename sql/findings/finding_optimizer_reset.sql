@@ -1,12 +1,17 @@
--- The optimizer's counter was over 0, and is now no more than the steps since the last save explain.
--- A trainer may count micro-batches or epochs as steps, so the counter's usual pace is taken from the run.
--- A run's first checkpoint is judged too, for a resume into a new folder, where the pace is known to be 1.
-with intervals as (
+-- The optimizer lost its state, by the first of these that holds:
+-- a parameter's counter fell, or stood still while its moments changed; v fell further than training allows, in most parameters;
+-- the counter is no more than the steps since the last save explain, at the slower pace of the neighbouring intervals;
+-- or at a run's first checkpoint, as after a resume into a new folder, it is far behind a step that counts updates.
+-- It is only a note where the optimizer's settings or parameters changed too, as in a new phase.
+--   grain: step
+--   needs: two checkpoints with an optimizer that counts its steps, where n_counted > 1
+--   symptoms: update_spike, optimizer_state_mismatch, schedule_restart, setting_changed
+with counters as (
     select
         run, step, layout, optimizer_step as counter,
-        lag(optimizer_step) over by_step as earlier_counter,
-        lag(step, 1, 0) over by_step as earlier_step,
-        (counter - coalesce(earlier_counter, 0)) / nullif(step - earlier_step, 0) as pace
+        lag(optimizer_step) over by_step as before,
+        lag(step, 1, 0) over by_step as since,
+        (counter - coalesce(before, 0)) / nullif(step - since, 0) as pace
     from sound_checkpoints
     where optimizer_step is not null
     window by_step as (partition by run order by step)
@@ -14,23 +19,58 @@ with intervals as (
 
 paced as (
     select
-        run, step, layout, counter, earlier_counter, earlier_step,
-        max(pace) over (partition by run) as fastest,
-        case when fastest between 0.9 and 1 then 1 else fastest end as usual_pace
-    from intervals
+        *,
+        least(lag(if(pace > 0, pace, null)) over by_step, lead(if(pace > 0, pace, null)) over by_step) as usual_pace,
+        max(pace) over (partition by run) as fastest
+    from counters
+    window by_step as (partition by run order by step)
+),
+
+signs as (
+    select
+        run, step, 1 as rank,
+        format(
+            'The optimizer''s counter was {} at step {}, and is {} now{}', fallen.before, since, fallen.counter,
+            if(n_fallen < n, format(', in {} of {} parameters, such as {}', n_fallen, n, fallen.name), '')
+        ) as sign
+    from state_changes
+    where n_fallen > 0
+    union all
+    select
+        run, step, 2,
+        format(
+            'In {} of {} parameters the second moment is lower than any training since step {} could leave it, '
+            || 'though the counter went on', n_too_low, n_bounded, since
+        )
+    from state_changes
+    where is_zeroed
+    union all
+    select run, step, 3, format('The optimizer''s counter was {} at step {}, and is only {} now', before, since, counter)
+    from paced
+    -- Mixed precision skips up to about 20 updates at the start.
+    where counter < before or before > 20 and counter > before and counter <= usual_pace * (step - since)
+    union all
+    select run, step, 4, format('The optimizer''s counter is only {} at step {}', counter, step)
+    from paced
+    where before is null and counter < 0.9 * step - 20 and (fastest between 0.9 and 1 or layout = 'hf_trainer')
+),
+
+deliberate as (
+    select run, step, true as is_deliberate from new_phases
+    union
+    select run, step, true from optimizer_changes where n_changes < 3
 )
 
 select
-    'optimizer_reset' as kind,
-    'warning' as severity,
+    if(is_deliberate, 'note', 'warning') as severity,
     run,
     step,
     '*' as name,
-    case
-        when earlier_counter is null then format('The optimizer''s counter is only {} at step {}', counter, step)
-        else format('The optimizer''s counter was {} at step {}, and is {} now', earlier_counter, earlier_step, counter)
-    end || ', so its state was lost. Check that the resume loads the optimizer''s state dict.' as message
-from paced
-where
-    earlier_counter > 0 and counter <= usual_pace * (step - earlier_step)
-    or earlier_counter is null and counter < 0.9 * step - 20 and (usual_pace = 1 or layout = 'hf_trainer')
+    sign || if(
+        is_deliberate,
+        '. Its settings or parameters changed too, so this is probably a new phase with a new optimizer.',
+        '. Probably a resume lost its state: check that it loads the optimizer''s state dict.'
+    ) as message
+from signs
+left join deliberate using (run, step)
+qualify row_number() over (partition by run, step order by rank) = 1

@@ -1,35 +1,58 @@
--- Among enough seeds of a cohort, at over half of the steps, a norm of the whole model is many robust
--- deviations from the others' median, and also off by a fixed factor: seeds can agree very closely.
+-- Among enough seeds of a cohort, at over half of the steps, a figure of the whole model or a logged loss or accuracy is many robust
+-- deviations from the others' median. Seeds can agree very closely, so a norm must also be off by a fixed factor, and a metric by
+-- a third of all that the cohort's curve covers. A metric is taken as its median in each tenth of the training.
+--   grain: run
+--   needs: four seeds of one cohort, where run in (select run from peers)
 with norms as (
-    select run, step, 'weight norm' as metric, l2 as value from model_norms
+    select run, step, 'weight norm' as metric, l2 as value, outlier_weight_ratio as ratio, 0 as since from model_norms cross join thresholds
     union all
-    select run, step, 'first moment''s norm', exp_avg_l2 from moment_totals
+    select run, step, 'first moment''s norm', exp_avg_l2, outlier_moment_ratio, 0 from moment_totals cross join thresholds
     union all
-    select run, step, 'second moment''s root mean', sqrt(abs(exp_avg_sq_mean)) from moment_totals
+    select run, step, 'second moment''s root mean', sqrt(abs(exp_avg_sq_mean)), outlier_moment_ratio, 0
+    from moment_totals cross join thresholds
+    union all
+    select run, step, 'drift', l2, outlier_drift_ratio, since_step from drift cross join thresholds
 ),
 
-seeds as (
-    select coalesce(among, cohort) as cohort, run, step, metric, value
+spans as (
+    select cohort, run, max(max(step)) over (partition by cohort) as last_step from peers group by cohort, run
+),
+
+curves as (
+    select cohort, run, ceil(10 * step / last_step) as place, max(step) as step, name as metric, median(value) as value
+    from (from metrics_like('%loss%') union all from metrics_like('%acc%'))
+    inner join spans using (run)
+    where not is_epoch and isfinite(value) and step between 1 and last_step
+        and (loss_rank(name) is not null or regexp_matches(name, '(?i)(^|[_/ .-])acc(uracy)?\d*$'))
+    group by cohort, run, place, name
+),
+
+figures as (
+    select cohort, run, step, step as place, since, metric, value, ratio, null as reach
     from norms
-    inner join counted using (run, step)
-    left join strays using (run)
-    semi join sound_checkpoints using (run, step)
+    inner join peers using (run, step)
     where value > 0
+    union all
+    select cohort, run, step, place, 0, metric, value, 1.1, reach
+    from curves
+    inner join (
+        select cohort, metric, max(centre) - min(centre) as reach
+        from (select cohort, metric, median(value) as centre from curves group by cohort, metric, place)
+        group by all
+    ) using (cohort, metric)
+    where reach > 0 and value > 0
 ),
 
 judged as (
     select
         run, step, metric, value, others.n + 1 as n_runs, others.centre as centre,
-        abs(value - centre) > outlier_deviations * 1.4826 * others.deviation
-        and greatest(value / centre, centre / value)
-        > if(metric = 'weight norm', outlier_weight_ratio, outlier_moment_ratio) as is_far
+        abs(value - centre) > greatest(outlier_deviations * 1.4826 * others.deviation, reach / 3)
+        and greatest(value / centre, centre / value) > ratio as is_far
     from (
-        select run, step, metric, value, {
-            'n': count(*) over peers, 'centre': median(value) over peers, 'deviation': mad(value) over peers
-        } as others
-        from seeds
-        window peers as (
-            partition by cohort, step, metric order by run
+        select *, {'n': count(*) over alike, 'centre': median(value) over alike, 'deviation': mad(value) over alike} as others
+        from figures
+        window alike as (
+            partition by cohort, place, since, metric order by run
             rows between unbounded preceding and unbounded following exclude current row
         )
     )
@@ -47,7 +70,6 @@ far as (
 )
 
 select
-    'outlier_run' as kind,
     'warning' as severity,
     run,
     first_step as step,
@@ -58,5 +80,5 @@ select
         coalesce('Its optimizer alone has ' || its_settings || '.', 'Compare its settings, code and data with theirs.')
     ) as message
 from far
-left join strays using (run)
+left join (select distinct run, its_settings from peers) using (run)
 qualify row_number() over (partition by run order by n_far desc, metric desc) = 1

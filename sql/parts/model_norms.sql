@@ -1,9 +1,5 @@
 -- One row per complete checkpoint: the norm of the whole model.
-select run, step, l2
-from (
-    select run, step, sqrt(sum(sq)) as l2
-    from stored('tensors')
-    where role = 'weight' and not is_buffer and not is_slice
-    group by run, step
-)
+select run, step, sqrt(sq) as l2
+from role_totals
 semi join (from scanned where complete) using (run, step)
+where role = 'weight'

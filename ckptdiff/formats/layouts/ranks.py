@@ -1,7 +1,9 @@
-"""One `torch.save` file for each rank, holding that rank's shards of DTensors."""
+"""One `torch.save` file for each rank, holding that rank's shards of DTensors, or its replica of the model."""
 
 import re
 from typing import Any
+
+import numpy as np
 
 from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import containers, ties
@@ -17,6 +19,8 @@ NAME = "ranks"
 
 RANK = re.compile(r"(?<![a-z])rank[_=-]?(\d{1,6})")
 WORLD = re.compile(r"world_size_(\d{1,6})")
+SAMPLE = 1024
+FURTHEST = 0.7  # that a replica lies, in norms. Unrelated weights lie 1.4 apart
 
 
 def find(folder: Folder) -> list[Source]:
@@ -51,14 +55,18 @@ def _merge(reader: Reader, pattern: str, files: list[File]) -> Contents:
     ranks = [contents_of(reader, containers.load(reader, file), "dtensor_ranks") for file in files]
     first = ranks[0]
     for name, tensor in first.tensors.get(WEIGHT, {}).items():
-        last = ranks[-1].tensors[WEIGHT].get(name)
-        is_matrix = (isinstance(tensor, Tensor) and len(tensor.shape) > 1) or "flat_param" in name
-        if is_matrix and not (isinstance(last, Tensor) and ties.equal(reader, tensor, last, most=1024)):
+        if not isinstance(tensor, Tensor) or world == 1:
+            continue
+        others = {_rank(file): rank.tensors[WEIGHT].get(name) for file, rank in zip(files[1:], ranks[1:], strict=True)}
+        alike = {rank: t for rank, t in others.items() if isinstance(t, Tensor) and t.shape == tensor.shape}
+        is_matrix = len(tensor.shape) > 1 or "flat_param" in name
+        if is_matrix and not (len(alike) == len(others) and _is_replica(reader, tensor, alike[world - 1])):
             raise CheckpointError(
                 "unsupported_format",
                 f"{name} differs between ranks but is no DTensor, so nothing says how its parts fit. "
-                "Save it with torch.distributed.checkpoint.",
+                "Save it with torch.distributed.checkpoint. If they are replicas, `ckptdiff diff` takes two of them.",
             )
+        first.replicas[name] = alike
     for role, tensors in first.tensors.items():
         _join_all(tensors, [rank.tensors[role] for rank in ranks])
     for index, optimizer in enumerate(first.optimizers):
@@ -66,6 +74,15 @@ def _merge(reader: Reader, pattern: str, files: list[File]) -> Contents:
         for key, state in mapping(optimizer.get("state")).items():
             _join_all(mapping(state), [mapping(of_rank.get(key)) for of_rank in states])
     return first
+
+
+def _is_replica(reader: Reader, a: Tensor, b: Tensor) -> bool:
+    """Replicas that are out of step stay close, and parts of one matrix are unrelated."""
+    if ties.equal(reader, a, b, most=SAMPLE):
+        return True
+    x, y = (side.values(reader, 0, min(SAMPLE, side.numel)).astype(np.float64) for side in (a, b))
+    with np.errstate(all="ignore"):
+        return bool(np.linalg.norm(x - y) < FURTHEST * np.linalg.norm(x - x.mean()))
 
 
 def _join_all(into: dict[Any, Any], ranks: list[dict[Any, Any]]) -> None:

@@ -1,0 +1,35 @@
+"""The RMS of the first moment of each expert in a stacked tensor. `other` is the expert's index."""
+
+import math
+import re
+from collections.abc import Iterator
+from statistics import median
+
+from ckptdiff.formats.checkpoint import Checkpoint
+from ckptdiff.formats.files import Reader
+from ckptdiff.formats.tensors import Tensor
+from ckptdiff.measure.surveys import SAMPLE, Surveyed, chunks
+
+ONCE_IN_A_RUN = False
+
+STACKED = re.compile(r"expert|(?<![a-z])moe", re.IGNORECASE)
+MOST_EXPERTS = 4096
+FAINT = 0.1  # of the median. Such a sample may be one idle neuron, so all of that expert is read
+
+
+def rows(reader: Reader, checkpoint: Checkpoint) -> Iterator[Surveyed]:
+    moments = checkpoint.tensors.get("exp_avg") or checkpoint.tensors.get("momentum_buffer", {})
+    for name, tensor in moments.items():
+        if len(tensor.shape) == 3 and tensor.numel and 1 < tensor.shape[0] <= MOST_EXPERTS and STACKED.search(name):
+            size = tensor.numel // tensor.shape[0]
+            sampled = [_rms(reader, tensor, first, min(size, SAMPLE)) for first in range(0, tensor.numel, size)]
+            faint = FAINT * median(sampled)
+            for index, rms in enumerate(sampled):
+                if rms < faint and size > SAMPLE:
+                    yield Surveyed(name, str(index), size, _rms(reader, tensor, index * size, size))
+                else:
+                    yield Surveyed(name, str(index), min(size, SAMPLE), rms)
+
+
+def _rms(reader: Reader, tensor: Tensor, first: int, count: int) -> float:
+    return math.sqrt(sum(chunk @ chunk for chunk in chunks(reader, tensor, first, count)) / count)

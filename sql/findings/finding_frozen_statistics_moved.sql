@@ -1,0 +1,28 @@
+-- A run's first checkpoint at which a norm's running mean has changed, while its weight and bias have not.
+--   grain: run
+--   needs: running statistics in two checkpoints, where n_moves > 0 and run in (select run from scanned semi join (from stored('architectures') where name like '%.running_mean') using (architecture))
+with modules as (
+    select run_b as run, step_b as step, regexp_replace(name, '\.\w+$', '') as module
+    from stored('diffs')
+    semi join sound_checkpoints on run = run_b and step = step_b
+    where kind = 'previous' and role = 'weight' and name in (
+        select unnest([name, replace(name, '.running_mean', '.weight'), replace(name, '.running_mean', '.bias')])
+        from stored('architectures')
+        where name like '%.running_mean'
+    )
+    group by all
+    having max(n_changed) filter (is_buffer) > 0 and max(n_changed) filter (not is_buffer) = 0
+)
+
+select
+    'note' as severity,
+    run,
+    step,
+    min(module) || '.running_mean' as name,
+    format(
+        'The running statistics of {} frozen layer(s) changed, such as {}, so their output does too. '
+        || 'If they are meant to stay as they were, put those layers in eval mode.', count(*), min(module)
+    ) as message
+from modules
+group by run, step
+qualify step = min(step) over (partition by run)

@@ -1,0 +1,19 @@
+-- A run's first checkpoint in which a parameter differs between ranks that each saved the whole of it.
+--   grain: run
+--   needs: a file for each rank with its replica of the model, where run in (select run from stored('surveys') where kind = 'replicas')
+select
+    'error' as severity,
+    run,
+    step,
+    arg_max(name, value) as name,
+    format(
+        '{} of {} replicated parameters differ between ranks: {} by {} of its norm in rank {}. Probably their gradients are not '
+        || 'reduced, or a rank skipped an update. Only rank 0 is in the other views; `ckptdiff diff` takes two ranks'' files.',
+        count(*) filter (other <> ''), count(*), arg_max(name, value), digits(max(value)), arg_max(other, value)
+    ) as message
+from stored('surveys')
+semi join sound_checkpoints using (run, step)
+where kind = 'replicas'
+group by run, step
+having max(value) > 0
+qualify step = min(step) over (partition by run)

@@ -1,0 +1,27 @@
+-- Two runs have different recorded seeds, yet at their last shared step they are far closer than one interval moves either.
+-- Nothing shows which of the two is at fault, so it is the later by name.
+--   grain: run
+--   needs: another run with another recorded seed at one step, where run in (select unnest([run_a, run_b]) from reseeded)
+with close as (
+    select run_a, run_b, step, seed_a, seed_b, moved
+    from reseeded
+    inner join (select run as run_a, step, l2 as norm_a from model_norms) using (run_a, step)
+    inner join (select run as run_b, step, l2 as norm_b from model_norms) using (run_b, step)
+    where abs(norm_a - norm_b) < 0.01 * moved
+)
+
+select
+    'warning' as severity,
+    run_b as run,
+    close.step,
+    '*' as name,
+    format(
+        'Its seed is {}, and that of {} is {}, yet they are about {} apart, where one interval moves them {}. '
+        || 'Probably the seed does not reach the initialisation or the data. Count the two as one, and look for a fixed seed.',
+        seed_b, run_a, seed_a, digits(sketch_distance(a, b)), digits(moved)
+    ) as message
+from close
+inner join sketches as a on a.run = run_a and a.step = close.step
+inner join sketches as b on b.run = run_b and b.step = close.step
+where sketch_distance(a, b) < 0.01 * moved
+qualify row_number() over (partition by run_b order by run_a) = 1
