@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 from torch.utils.tensorboard import SummaryWriter
 
 Shapes = dict[str, tuple[int, ...]]
+STACKED = {f"h.{layer}.experts.weight": (16, 96, 384) for layer in range(6)}
 
 
 def gpt(width: int = 384, layers: int = 6, vocabulary: int = 48_000) -> Shapes:
@@ -46,6 +47,8 @@ def study(folder: Path, shapes: Shapes, form: str = "float32", runs: int = 5) ->
                 tensor.grad = gradient
             optimizer.step()
             state = {"model": model, "optimizer": optimizer.state_dict(), "step": step}
+            if form == "average":
+                state["ema"] = {name: 0.9 * tensor for name, tensor in model.items()}
             if form == "dcp":
                 dcp.save(state, checkpoint_id=folder / f"seed{run}" / f"step{step}")
             else:
@@ -135,7 +138,7 @@ def main(kind: str, folder: Path, number: int) -> None:
     folder.mkdir(parents=True)
     name, _, form = kind.partition("-")
     makers = {
-        "study": lambda: study(folder, gpt(), form),
+        "study": lambda: study(folder, gpt() | (STACKED if form == "average" else {}), form),
         "tiny": lambda: study(folder, gpt(4, vocabulary=8), form),
         "pair": lambda: pair(folder),
         "sized": lambda: sized(folder, form, number),

@@ -74,13 +74,26 @@ def loop(a: Path, b: Path) -> None:
             print(name, float(torch.dist(x, y)), float(x @ y / (x.norm() * y.norm())))
 
 
-def without_sketches(folder: Path, store: Path) -> None:
+def scan(folder: Path, store: Path) -> None:
     from ckptdiff.cli import main
+
+    sys.argv[1:] = ["scan", str(folder), "--store", str(store), "--device", "cpu"]
+    main()
+
+
+def without_sketches(folder: Path, store: Path) -> None:
     from ckptdiff.measure import align
 
     align.sketched_names = lambda _: {}
-    sys.argv[1:] = ["scan", str(folder), "--store", str(store), "--device", "cpu"]
-    main()
+    scan(folder, store)
+
+
+def without_evidence(folder: Path, store: Path) -> None:
+    """With no surveys, and with the average taken for any other state, which is not compared between steps."""
+    from ckptdiff.measure import align, surveys
+
+    align.EMA, surveys.__path__ = "no role", []
+    scan(folder, store)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,9 @@ def many(scratch: Scratch) -> Iterator[Figure]:
     )
     yield "its peak memory", f"{costs[1].megabytes:.0f} MB", "2,000 MB"
     query = "select run_b, step_b, l2 from diffs where kind = 'initial' and name = 'h.20.part3.weight'"
-    summary, one = best([CKPTDIFF, "summary", *store], [CKPTDIFF, "sql", query, *store, "--format", "csv"], rounds=3)
+    commands = (["summary"], ["check"], ["sql", query, "--format", "csv"])
+    summary, check, one = best(*([CKPTDIFF, *command, *store] for command in commands), rounds=3)
+    yield "its `check`", f"{check.seconds:.1f} s", "10 s"
     yield "its `summary`", f"{summary.seconds:.1f} s", "5 s"
     yield "its query on one tensor", f"{one.seconds:.2f} s", "0.5 s"
     report = once([CKPTDIFF, "report", "--out", scratch.folder / "report.html", *store])

@@ -1,25 +1,58 @@
 """What a flow run tells Prefect: the summary as an artifact, and an event for each new finding."""
 
+import time
+from collections.abc import Collection
+from uuid import UUID
+
 from prefect.artifacts import create_markdown_artifact
+from prefect.client.orchestration import get_client
 from prefect.events import emit_event
+from prefect.events.filters import EventFilter, EventIDFilter
 
-from ckptdiff.report.answers import FINDINGS, answers_of
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.report.answers import Answers
 from ckptdiff.report.summary import summary_lines
-from ckptdiff.store.announcements import claim_new
+from ckptdiff.report.text import counted
+from ckptdiff.store.announcements import Finding, mark_announced, unannounced
 from ckptdiff.store.manifest import store_volume
-from ckptdiff.store.query import session
+
+PATIENCE = 60.0  # seconds. A server writes its events every five
+PAGE = 50  # the most events that it lists at once
 
 
-def announce(store: str) -> None:
-    with session(store) as opened:
-        opened.keep("findings")
-        lines, findings = summary_lines(answers_of(opened)), opened.rows(FINDINGS)
+def announce(store: str, answers: Answers) -> None:
     # Indented as code, so that no name is taken for Markdown.
-    create_markdown_artifact("\n".join(f"    {line}" for line in lines), key="ckptdiff-summary")
-    for finding in claim_new(store_volume(store), findings):
-        resource = {
-            "prefect.resource.id": f"ckptdiff.run.{finding['run']}",
-            "prefect.resource.name": finding["run"],
-            "ckptdiff.severity": finding["severity"],
-        }
-        emit_event(f"ckptdiff.finding.{finding['kind']}", resource, payload=dict(finding))
+    create_markdown_artifact("\n".join(f"    {line}" for line in summary_lines(answers)), key="ckptdiff-summary")
+    volume = store_volume(store)
+    new = unannounced(volume, [row for row in answers.diagnosis.rows if not row["is_accepted"]])
+    # `emit_event` only queues, and swallows errors, so each event is read back.
+    sent = {event_id: finding for finding in new if (event_id := _emit(finding))}
+    if arrived := _arrived(sent):
+        mark_announced(volume, [sent[event_id] for event_id in arrived])
+    if n_lost := len(new) - len(arrived):
+        raise CkptdiffError(
+            f"Prefect does not show the event of {counted(n_lost, 'finding')}. Check that websockets reach the server. "
+            "The scan is stored, and the next run announces them again."
+        )
+
+
+def _emit(finding: Finding) -> UUID | None:
+    resource = {
+        "prefect.resource.id": f"ckptdiff.run.{finding['run']}",
+        "prefect.resource.name": finding["run"],
+        "ckptdiff.severity": finding["severity"],
+    }
+    event = emit_event(f"ckptdiff.finding.{finding['kind']}", resource, payload=dict(finding))
+    return event.id if event else None
+
+
+def _arrived(ids: Collection[UUID]) -> set[UUID]:
+    waiting, deadline = list(ids), time.monotonic() + PATIENCE
+    with get_client(sync_client=True) as client:
+        while waiting and time.monotonic() < deadline:
+            wanted = EventFilter(id=EventIDFilter(id=waiting[:PAGE]))
+            if seen := {event.id for event in client.read_events(wanted, limit=PAGE).events}:
+                waiting, deadline = [each for each in waiting if each not in seen], time.monotonic() + PATIENCE
+            else:
+                time.sleep(0.5)
+    return set(ids) - set(waiting)

@@ -3,48 +3,67 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from typing import Any
+from zoneinfo import available_timezones
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
-from prefect.client.schemas.schedules import CronSchedule
+from prefect.schedules import Cron
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
 from ckptdiff.errors import CkptdiffError, require
 from ckptdiff.formats.files import absolute, exists, is_remote
 from ckptdiff.measure.workers import devices
+from ckptdiff.names import nearest
 from ckptdiff.pipeline.options import ScanOptions
-from ckptdiff.pipeline.scanning import ScanResult
+from ckptdiff.report.diagnosis import Policy
 from ckptdiff.store.manifest import store_volume
+from ckptdiff.store.query import check_thresholds
 
-from .scan import IncompleteScan, scan_flow
+from .scan import FailedRun, FlowResult, report_path, scan_flow
 
 log = logging.getLogger(__name__)
 
-PATHS = ("base", "param_names", "labels", "keep_reference", "metrics")
+PATHS = ("base", "param_names", "labels", "keep_reference", "metrics", "rules", "report")
 START_A_SERVER = "Run `prefect server start`, and set PREFECT_API_URL=http://127.0.0.1:4200/api."
 
 
-def run_once(options: ScanOptions, dask: str | None, strict: bool) -> ScanResult:
-    parameters = _parameters(options, dask, strict)
-    # Prefect would log a traceback for what the command line says in one sentence.
-    logging.getLogger("prefect").setLevel(logging.CRITICAL)
-    for name in ("prefect.flow_runs", "prefect.task_runs"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Duties:
+    """The flow's parameters that are not the scan's."""
+
+    dask: str | None = None
+    strict: bool = False
+    fail_on: str | None = None
+    thresholds: dict[str, float] = field(default_factory=dict)
+    accept: tuple[str, ...] = ()
+    rules: str | None = None
+    report: str | None = None
+
+
+def run_once(options: ScanOptions, duties: Duties) -> FlowResult:
+    parameters = _parameters(options, duties)
+    # Prefect would print a traceback for what the command line says in one sentence. The server still gets the log.
+    for console in logging.getLogger().handlers:
+        console.setLevel(logging.CRITICAL)
     with _server():
         try:
-            result: ScanResult = scan_flow(**parameters)
-        except IncompleteScan as incomplete:
-            return incomplete.result
+            result: FlowResult = scan_flow(**parameters)
+        except FailedRun as failed:
+            return failed.result
         return result
 
 
-def serve(options: ScanOptions, cron: str, name: str, dask: str | None, strict: bool) -> None:
-    parameters = _parameters(options, dask, strict)
+def serve(options: ScanOptions, duties: Duties, cron: str, timezone: str, name: str) -> None:
+    parameters = _parameters(options, duties)
+    zones = {zone.lower(): zone for zone in available_timezones() | {"UTC"}}
+    if (zone := zones.get(timezone.lower())) is None:
+        near = ", ".join(nearest(timezone, sorted(zones.values())))
+        raise CkptdiffError(f"--timezone {timezone} is no time zone. Write it like Europe/Paris. The nearest: {near}.")
     try:
-        CronSchedule(cron=cron)
+        schedule = Cron(cron, timezone=zone)
     except ValueError as error:
         raise CkptdiffError(f"--cron {cron!r} is no cron expression. Write it like '0 3 * * *'.") from error
     if not PREFECT_API_URL.value():
@@ -53,29 +72,32 @@ def serve(options: ScanOptions, cron: str, name: str, dask: str | None, strict: 
     one_at_a_time = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
     scan_flow.serve(
         name,
-        cron=cron,
+        schedule=schedule,
         parameters=parameters,
         global_limit=one_at_a_time,
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
 
 
-def _parameters(options: ScanOptions, dask: str | None, strict: bool) -> dict[str, Any]:
+def _parameters(options: ScanOptions, duties: Duties) -> dict[str, Any]:
     """With absolute paths, for a run in another process. What is plainly wrong is refused before a server starts."""
     roots = [absolute(root) for root in options.roots]
     for root in roots:
         if not is_remote(root) and not exists(root):
             raise CkptdiffError(f"{root} does not exist. Check the path.")
     options.selectors()
-    if dask:
+    if duties.dask:
         require("prefect_dask", "dask")
     elif options.device.startswith("cuda"):
         devices(options.device)
-    given = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(options).items()}
-    paths = {name: absolute(path) for name in PATHS if (path := getattr(options, name)) is not None}
-    return (
-        given | paths | {"roots": roots, "store": store_volume(options.store).location, "dask": dask, "strict": strict}
-    )
+    Policy.read(duties.accept, duties.rules)
+    check_thresholds(duties.thresholds)
+    if duties.report is not None:
+        report_path(duties.report)
+    given = asdict(options) | asdict(duties)
+    lists = {name: list(value) for name, value in given.items() if isinstance(value, tuple)}
+    paths = {name: absolute(given[name]) for name in PATHS if given[name] is not None}
+    return given | lists | paths | {"roots": roots, "store": store_volume(options.store).location}
 
 
 def _check_server() -> None:

@@ -1,13 +1,21 @@
 """The flow. Its typed parameters and their descriptions are the form in Prefect's UI."""
 
+from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
-from prefect import flow
+from prefect import flow, get_run_logger
 
 from ckptdiff.errors import CkptdiffError
+from ckptdiff.formats.files import is_remote
 from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.scanning import ScanResult, run_scan
+from ckptdiff.report.answers import answers_of
+from ckptdiff.report.diagnosis import Policy
+from ckptdiff.report.html import REPORT_FORMATS, write_report
+from ckptdiff.report.render import check_suffix
+from ckptdiff.store.query import session
 
 from .announce import announce
 from .units import measure_all
@@ -15,12 +23,26 @@ from .units import measure_all
 __all__ = ["scan_flow"]
 
 
-class IncompleteScan(CkptdiffError):
-    """Fails the flow run, after all that could be measured was committed."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FlowResult(ScanResult):
+    verdict: str
+    is_failing: bool  # by `fail_on`
 
-    def __init__(self, result: ScanResult) -> None:
-        super().__init__(f"{result.failed_units} units failed, and there are {len(result.problems)} problems")
+
+class FailedRun(CkptdiffError):
+    """Fails the flow run, after all that could be measured was committed and announced."""
+
+    def __init__(self, result: FlowResult) -> None:
+        units = f" {result.failed_units} units of work failed." if result.failed_units else ""
+        super().__init__(result.verdict + units)
         self.result = result
+
+
+def report_path(report: str) -> Path:
+    if is_remote(report):
+        raise CkptdiffError(f"--report {report} is a URL. Give a local file.")
+    check_suffix(Path(report), REPORT_FORMATS, "--report")
+    return Path(report)
 
 
 @flow(name="ckptdiff-scan", persist_result=False)
@@ -46,7 +68,12 @@ def scan_flow(
     strict: bool = False,
     exclude: list[str] | None = None,
     metrics: str | None = None,
-) -> ScanResult:
+    fail_on: Literal["error", "warning", "note"] | None = None,
+    thresholds: dict[str, float] | None = None,
+    accept: list[str] | None = None,
+    rules: str | None = None,
+    report: str | None = None,
+) -> FlowResult:
     """Measure the checkpoints that are new, and announce what was found.
 
     Args:
@@ -71,6 +98,11 @@ def scan_flow(
         strict: Fail the run if anything was left out.
         exclude: Globs of files and folders to leave out.
         metrics: A CSV or parquet table of run, step and values, from evaluations done elsewhere.
+        fail_on: The mildest finding that fails the run. By default none does.
+        thresholds: Other values for those of the view `thresholds`.
+        accept: Known findings, as KIND[:RUN[:STEP]]. They are shown, but neither fail the run nor give an event.
+        rules: A folder of .sql files, each with a rule of your own.
+        report: An HTML file to write the report to.
     """
     options = ScanOptions(
         roots,
@@ -93,8 +125,19 @@ def scan_flow(
         exclude=exclude or (),
         metrics=metrics,
     )
-    result = run_scan(options, partial(measure_all, dask=dask))
-    announce(result.store)
-    if result.failed_units or (strict and result.problems):
-        raise IncompleteScan(result)
+    scanned = run_scan(options, partial(measure_all, dask=dask))
+    with session(scanned.store, thresholds) as opened:
+        answers = answers_of(opened, Policy.read(accept or (), rules))
+        diagnosis = answers.diagnosis
+        verdict = diagnosis.outcome(fail_on) if fail_on else diagnosis.verdict
+        get_run_logger().info(f"{verdict} {diagnosis.coverage.count}")
+        try:
+            announce(scanned.store, answers)
+        finally:
+            if report is not None:
+                write_report(opened, answers, report_path(report))
+    is_failing = fail_on is not None and diagnosis.fails(fail_on)
+    result = FlowResult(**asdict(scanned), verdict=verdict, is_failing=is_failing)
+    if is_failing or result.failed_units or (strict and result.problems):
+        raise FailedRun(result)
     return result

@@ -23,5 +23,5 @@ select
     coalesce(getvariable('min_effect'), 2)::double as min_effect,
     coalesce(getvariable('outlier_drift_ratio'), 2)::double as outlier_drift_ratio,
     coalesce(getvariable('state_margin'), 1.05)::double as state_margin,
-    coalesce(getvariable('drift_fall'), 0.3)::double as drift_fall,
+    coalesce(getvariable('drift_fall'), 0.2)::double as drift_fall,
     coalesce(getvariable('ema_jump'), 2.5)::double as ema_jump

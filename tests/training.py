@@ -32,9 +32,14 @@ def loss_of(model, generator):
 
 
 def train(folder, seed=1, data_seed=None, saves=(0, 10, 20, 30, 40), lr=3e-3, fault=None, dtype=None, **more):
-    """`fault(t)` is called between the backward pass and the update. `file` and `after_save` vary the saving."""
+    """`fault(t)` is called between the backward pass and the update. `file` and `after_save` vary the saving.
+
+    `start` is a state dict to begin from.
+    """
     torch.manual_seed(seed)
     t = SimpleNamespace(model=Tiny().to(dtype), step=0, data=torch.Generator().manual_seed(data_seed or seed))
+    if "start" in more:
+        t.model.load_state_dict(more["start"])
     t.optimizer = torch.optim.AdamW(t.model.named_parameters(), lr=lr, weight_decay=more.get("weight_decay", 0.01))
     config = {"seed": seed, "data_seed": data_seed or seed, "out_dir": str(folder), **more.get("config", {})}
     folder.mkdir(parents=True, exist_ok=True)

@@ -23,7 +23,7 @@ RUN_COLUMNS = (
     "evidence",
     "loss_name",
 )
-FINDING_COLUMNS = ("kind", "severity", "run", "step", "name", "message")
+FINDING_COLUMNS = ("kind", "severity", "run", "step", "name", "message", "is_accepted")
 COHORT_COLUMNS = (
     *("cohort_a", "cohort_b", "step", "name", "metric", "n_a", "n_b"),
     *("mean_a", "mean_b", "spread", "effect", "verdict", "is_estimate"),
@@ -35,8 +35,10 @@ order by cohort_a, cohort_b, name = '*' desc, abs(effect) desc nulls last, name"
 
 
 @click.command()
-@shared.together(shared.store, shared.thresholds, shared.form)
-def summary(store: str | None, thresholds: dict[str, float], form: str) -> None:
+@shared.together(shared.store, shared.judging, shared.form)
+def summary(
+    store: str | None, thresholds: dict[str, float], accept: tuple[str, ...], rules: str | None, form: str
+) -> None:
     """Say how the runs relate and what went wrong, on one screen.
 
     \b
@@ -44,64 +46,53 @@ def summary(store: str | None, thresholds: dict[str, float], form: str) -> None:
       ckptdiff scan runs/ && ckptdiff summary
     """
     from ckptdiff.report.answers import answers_of
+    from ckptdiff.report.diagnosis import Policy
     from ckptdiff.report.summary import summary_lines
     from ckptdiff.store.query import session
 
     with session(store, thresholds) as opened:
-        answers = answers_of(opened)
+        answers = answers_of(opened, Policy.read(accept, rules))
     if form == "table":
-        say(
-            summary_lines(answers, width()),
-            "red" if answers.count("error") else "yellow" if answers.count("warning") else "green",
-        )
+        say(summary_lines(answers, width()), answers.diagnosis.colour)
     else:
         print_records(RUN_COLUMNS, answers.runs, form)
 
 
 @click.command()
 @click.option(
-    "--fail-on",
-    type=shared.choice("error", "warning", "note"),
-    default="warning",
-    help="The mildest finding that fails. [default: warning]",
+    "--fail-on", type=shared.SEVERITY, default="warning", help="The mildest finding that fails. [default: warning]"
 )
-@shared.together(shared.store, shared.thresholds, shared.form)
-def check(fail_on: str, store: str | None, thresholds: dict[str, float], form: str) -> None:
+@shared.together(shared.store, shared.judging, shared.form)
+def check(
+    fail_on: str, store: str | None, thresholds: dict[str, float], accept: tuple[str, ...], rules: str | None, form: str
+) -> None:
     """List every finding, and exit 1 on a warning or an error.
 
-    It finds NaN, duplicate checkpoints, optimizer state that was lost on a resume, update spikes, stuck
-    tensors, frozen tensors that moved, a dominating epsilon, and outlier runs.
+    It looks for NaN, lost or misplaced weights, resumes that went wrong, stuck tensors, outlier runs and more.
+    It ends with the checks that the files did not allow.
 
     \b
-    Example:
+    Examples:
       ckptdiff scan runs/ && ckptdiff check --set spike_factor=3
+      ckptdiff check --accept optimizer_reset:seed2:4000 --rules our_rules/
     """
-    from ckptdiff.report.answers import FINDINGS, SEVERITIES, grouped
-    from ckptdiff.report.summary import finding_lines
+    from ckptdiff.report.diagnosis import Policy, diagnose
+    from ckptdiff.report.summary import check_lines
     from ckptdiff.store.query import session
 
     with session(store, thresholds) as opened:
-        findings = opened.rows(FINDINGS)
-        held = opened.rows("select count(*) as n, (select count(*) from problems) as problems from scanned")[0]
-    failing = [f for f in findings if SEVERITIES.index(f["severity"]) <= SEVERITIES.index(fail_on)]
+        diagnosis = diagnose(opened, Policy.read(accept, rules))
     if form == "table":
-        groups = grouped(findings)
-        found = [counted(n, s) for s in SEVERITIES if (n := sum(finding.severity == s for finding in groups))]
-        verdict = (
-            f"{'Failed' if failing else 'Passed'}: "
-            f"{', '.join(found) or 'no findings'} in {counted(held['n'], 'checkpoint')}."
-        )
-        say(
-            [verdict, *(line for finding in groups for line in finding_lines(finding, width()))],
-            "red" if failing else "green",
-        )
+        say(check_lines(diagnosis, fail_on, width()), "red" if diagnosis.fails(fail_on) else diagnosis.colour)
     else:
-        print_records(FINDING_COLUMNS, findings, form)
-    if not held["n"]:
-        warn("The store has no checkpoints. Add some with `ckptdiff scan FOLDER`.")
-    if held["problems"]:
-        warn(f"Not everything was measured: {counted(held['problems'], 'problem')}. See: ckptdiff sql 'from problems'")
-    sys.exit(bool(failing))
+        print_records(FINDING_COLUMNS, diagnosis.rows, form)
+        if diagnosis.n_runs:
+            warn(f"{diagnosis.outcome(fail_on)} {diagnosis.coverage.count} See: ckptdiff sql 'from coverage'")
+    if not diagnosis.n_runs:
+        warn(diagnosis.verdict)
+    if diagnosis.n_problems:
+        warn(f"{counted(diagnosis.n_problems, 'problem')}. See: ckptdiff sql 'from problems'")
+    sys.exit(diagnosis.fails(fail_on))
 
 
 @click.command()

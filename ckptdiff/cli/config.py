@@ -10,6 +10,8 @@ from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import nearest
 from ckptdiff.typed import read_typed
 
+OF_RULES = ("accept", "rule", "set")
+
 
 def _load(context: click.Context, _: click.Parameter, path: str | None) -> None:
     """Set the defaults of the command that is being parsed, so that flags still win."""
@@ -33,7 +35,9 @@ def _load(context: click.Context, _: click.Parameter, path: str | None) -> None:
     _check(path, saved, context.find_root().command)
     sections = context.command_path.split()[1:]
     values = dict(saved)
-    # A flow is a scan, so `[scan]` holds for it too.
+    # A flow is a scan and a check, so `[scan]` holds for it too, and what `[check]` says of the rules.
+    if sections[:1] == ["flow"]:
+        values |= {key: value for key, value in saved.get("check", {}).items() if key.removesuffix("s") in OF_RULES}
     for trail in [["scan"]] * (sections[:1] == ["flow"]) + [sections[: depth + 1] for depth in range(len(sections))]:
         table = saved
         for name in trail:

@@ -29,10 +29,10 @@ def demo(context: click.Context, folder: Path) -> None:
 
     store = str(folder / "store")
     train_study(folder / "runs", warn)
-    conclude(flows().run_once(ScanOptions([folder / "runs"], store), dask=None, strict=False), strict=False)
+    conclude(flows().run_once(ScanOptions([folder / "runs"], store), flows().Duties()), strict=False)
     say(["", f"$ ckptdiff summary --store {store}"])
-    context.invoke(summary, store=store, thresholds={})
+    context.invoke(summary, store=store, thresholds={}, accept=())
     say(["", f'$ ckptdiff sql --store {store} "', f'  {QUERY}"'])
     context.invoke(sql, query=QUERY, store=store, thresholds={})
     say([""])
-    context.invoke(report, out=folder / "report.html", store=store, thresholds={})
+    context.invoke(report, out=folder / "report.html", store=store, thresholds={}, accept=())

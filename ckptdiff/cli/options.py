@@ -55,6 +55,12 @@ thresholds = click.option(
     callback=_thresholds,
     help="Change one of `ckptdiff sql thresholds`. May repeat.",
 )
+judging = together(
+    thresholds,
+    repeating("--accept", metavar="KIND[:RUN[:STEP]]", meaning="Let a known finding pass, though it is still shown."),
+    click.option("--rules", metavar="DIR", type=PATH, help="Also apply the rule in each .sql file of this folder."),
+)
+SEVERITY = choice("error", "warning", "note")
 selection = together(
     repeating("--only", metavar="SEL", meaning="Read only these tensors: a substring or glob of names."),
     repeating("--slice", "slices", metavar="SEL", meaning="Also measure a slice, as 'proj.weight[:, 36:]'."),

@@ -15,21 +15,25 @@ OUT = click.Path(path_type=Path, readable=False)
 @click.option(
     "--out", metavar="FILE.html", type=OUT, default="report.html", help="Where to write it. [default: report.html]"
 )
-@shared.together(shared.store, shared.thresholds)
-def report(out: Path, store: str | None, thresholds: dict[str, float]) -> None:
+@shared.together(shared.store, shared.judging)
+def report(
+    out: Path, store: str | None, thresholds: dict[str, float], accept: tuple[str, ...], rules: str | None
+) -> None:
     """Write the answers and charts as one offline HTML file.
 
     \b
     Example:
       ckptdiff report --out report.html
     """
-    from ckptdiff.report.html import write_report
+    from ckptdiff.report.answers import answers_of
+    from ckptdiff.report.diagnosis import Policy
+    from ckptdiff.report.html import REPORT_FORMATS, write_report
     from ckptdiff.report.render import check_suffix
     from ckptdiff.store.query import session
 
-    check_suffix(out, (".html", ".htm"))
+    check_suffix(out, REPORT_FORMATS)
     with session(store, thresholds) as opened:
-        write_report(opened, out)
+        write_report(opened, answers_of(opened, Policy.read(accept, rules)), out)
     say([safe(f"Wrote {out}")])
 
 

@@ -1,5 +1,6 @@
 """`scan`, `flow run` and `flow serve`: one job, with one set of options."""
 
+import dataclasses
 import importlib
 import sys
 from typing import TYPE_CHECKING, Any
@@ -48,7 +49,13 @@ scan_options = shared.together(
     click.option("--unit-mb", metavar="MB", default=8192.0, help="The size of a unit of work. [default: 8192]"),
     click.option("--strict", is_flag=True, help="Exit 1 if anything was left out."),
 )
-dask_option = click.option("--dask", metavar="ADDRESS", help="Measure on this Dask scheduler's workers.")
+flow_options = shared.together(
+    click.option("--dask", metavar="ADDRESS", help="Measure on this Dask scheduler's workers."),
+    scan_options,
+    click.option("--fail-on", type=shared.SEVERITY, help="The mildest finding that fails the run. [default: none]"),
+    shared.judging,
+    click.option("--report", metavar="FILE", type=shared.PATH, help="Write the HTML report here after each run."),
+)
 
 
 @click.command()
@@ -67,8 +74,8 @@ def scan(strict: bool, **options: Any) -> None:
 
 
 @click.command("run")
-@shared.together(dask_option, scan_options)
-def flow_run(strict: bool, dask: str | None, **options: Any) -> None:
+@flow_options
+def flow_run(**options: Any) -> None:
     """Scan once, as a Prefect flow.
 
     It starts a temporary server unless PREFECT_API_URL names one.
@@ -77,23 +84,33 @@ def flow_run(strict: bool, dask: str | None, **options: Any) -> None:
     Example:
       ckptdiff flow run runs/ --dask tcp://scheduler:8786
     """
-    conclude(flows().run_once(_checked(options), dask, strict), strict)
+    scanning, duties = _for_a_flow(options)
+    result = flows().run_once(scanning, duties)
+    say([result.verdict])
+    conclude(result, duties.strict)
+    sys.exit(result.is_failing)
 
 
 @click.command("serve")
-@click.option("--cron", metavar="EXPR", required=True, help="When to scan, in UTC.")
+@click.option("--cron", metavar="EXPR", required=True, help="When to scan.")
+@click.option("--timezone", metavar="ZONE", default="UTC", help="That of --cron, as Europe/Paris. [default: UTC]")
 @click.option("--name", default="scheduled", help="The deployment's name. [default: scheduled]")
-@shared.together(dask_option, scan_options)
-def flow_serve(cron: str, name: str, strict: bool, dask: str | None, **options: Any) -> None:
+@flow_options
+def flow_serve(cron: str, timezone: str, name: str, **options: Any) -> None:
     """Scan on a schedule, until stopped.
 
     It needs the Prefect server that PREFECT_API_URL names.
 
     \b
     Example:
-      ckptdiff flow serve runs/ --cron '0 3 * * *'
+      ckptdiff flow serve runs/ --cron '0 3 * * *' --fail-on warning --report report.html
     """
-    flows().serve(_checked(options), cron, name, dask, strict)
+    flows().serve(*_for_a_flow(options), cron, timezone, name)
+
+
+def _for_a_flow(options: dict[str, Any]) -> tuple["ScanOptions", Any]:
+    duties = {field.name: options.pop(field.name) for field in dataclasses.fields(flows().Duties)}
+    return _checked(options), flows().Duties(**duties)
 
 
 def _checked(options: dict[str, Any]) -> "ScanOptions":

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint
-from ckptdiff.report.text import counted, safe, shown, size, table, wrapped
+from ckptdiff.report.text import NAMES_SHOWN, counted, safe, shown, size, some, table, wrapped
 
 Row = dict[str, Any]
 STATUSES = {
@@ -17,7 +17,6 @@ STATUSES = {
     "only_a": "only in A",
     "only_b": "only in B",
 }
-NAMES_SHOWN = 3
 SETTINGS_SHOWN = 8
 
 
@@ -57,7 +56,7 @@ def diff_lines(rows: Sequence[Row], top: int, width: int) -> list[str]:
             if r["status"] == status
         ]
         label = STATUSES[status]
-        lines += wrapped(f"{label[0].upper()}{label[1:]}: {_some(names)}", width) if names else []
+        lines += wrapped(f"{label[0].upper()}{label[1:]}: {some(names)}", width) if names else []
     compared = [row for row in rows if row["status"] == "changed" or (row["name"].endswith("]") and row["numel"])]
     compared = [row for row in compared if row["role"] in (WEIGHT, "lora_delta")] or compared
     compared.sort(key=lambda row: (not row["name"].endswith("]"), -_magnitude(row)))
@@ -74,7 +73,7 @@ def diff_lines(rows: Sequence[Row], top: int, width: int) -> list[str]:
 def frozen_lines(selector: str, rows: Sequence[Row], width: int) -> list[str]:
     moved = [row["name"] for row in rows if row["status"] != "same"]
     if moved or not rows:
-        return wrapped(f"Frozen {selector} did NOT hold: {len(moved)} of {len(rows)} differ: {_some(moved)}", width)
+        return wrapped(f"Frozen {selector} did NOT hold: {len(moved)} of {len(rows)} differ: {some(moved)}", width)
     return wrapped(f"Frozen {selector} held: {counted(len(rows), 'tensor')} unchanged.", width)
 
 
@@ -102,7 +101,7 @@ def inspect_lines(checkpoint: Checkpoint, run: str, step: int | None, width: int
             if value is not None
         ),
         ("parameters", f"{parameters:,}" + f", and {counted(buffers, 'buffer')}" * bool(buffers)),
-        ("ties", _some([f"{later} = {kept}" for later, kept in checkpoint.ties.items()]) or "none"),
+        ("ties", some([f"{later} = {kept}" for later, kept in checkpoint.ties.items()]) or "none"),
     ]
     for number, settings in list(groups)[:8]:
         held = sum(n for other, of_group, n in checkpoint.groups if (other, of_group) == (number, settings))
@@ -134,11 +133,6 @@ def inspect_lines(checkpoint: Checkpoint, run: str, step: int | None, width: int
 def _shared_roles(rows: Sequence[Row]) -> set[str]:
     of_a, of_b = ({row["role"] for row in rows if row[side]} for side in ("shape_a", "shape_b"))
     return of_a & of_b | {WEIGHT}
-
-
-def _some(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(names[:NAMES_SHOWN]) + f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN)
 
 
 def _magnitude(row: Row) -> float:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ckptdiff.report.answers import answers_of, spread_sentences
+from ckptdiff.report.answers import Answers, spread_sentences
 from ckptdiff.report.figures import NEEDS, Figures, NothingToPlot, Request
 from ckptdiff.report.render import figure_data, page, write_file
 from ckptdiff.store.query import Session
@@ -17,6 +17,7 @@ LIMITS = Request(most_points=40, most_pairs=40)
 MOST_FAMILIES = 6
 MOST_RUNS_TO_PICK = 6
 MOST_LISTED = 200
+REPORT_FORMATS = (".html", ".htm")
 
 FAMILIES = """select family_of(name) as family from weight_names
 inner join (select name, max(list_product(shape::bigint[])) as numel from stored('architectures')
@@ -70,9 +71,8 @@ SECTIONS = (
 )
 
 
-def write_report(session: Session, path: Path) -> None:
+def write_report(session: Session, answers: Answers, path: Path) -> None:
     figures = Figures(session)
-    answers = answers_of(session)
     families = [row["family"] for row in session.rows(FAMILIES, [MOST_FAMILIES])]
     runs = [run["run"] for run in answers.runs]
     by_family = [LIMITS, replace(LIMITS, groups=families)] if families else [LIMITS]
@@ -97,6 +97,8 @@ def write_report(session: Session, path: Path) -> None:
         title="ckptdiff report",
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         answers=answers,
+        diagnosis=answers.diagnosis,
+        findings=answers.diagnosis.findings,
         spread=spread_sentences(answers),
         cohorts=session.rows(COHORTS) if len({run["cohort"] for run in answers.runs}) > 1 else [],
         sections=sections,

@@ -60,9 +60,9 @@ def write_plot(kind: str, panels: Sequence[Panel], path: Path) -> None:
         )
 
 
-def check_suffix(path: Path, allowed: Sequence[str]) -> None:
+def check_suffix(path: Path, allowed: Sequence[str], flag: str = "--out") -> None:
     if path.suffix.lower() not in allowed:
-        raise CkptdiffError(f"--out {path} must end in {' or '.join(allowed)}.")
+        raise CkptdiffError(f"{flag} {path} must end in {' or '.join(allowed)}.")
 
 
 def write_file(path: Path, data: bytes) -> None:
@@ -70,4 +70,4 @@ def write_file(path: Path, data: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
     except OSError as error:
-        raise CkptdiffError(f"cannot write {path}: {error.strerror}. Choose another --out.") from error
+        raise CkptdiffError(f"cannot write {path}: {error.strerror}. Choose another place.") from error

@@ -1,6 +1,7 @@
 """The answers on one screen."""
 
-from ckptdiff.report.answers import Answers, Finding, spread_sentences
+from ckptdiff.report.answers import Answers, spread_sentences
+from ckptdiff.report.diagnosis import Diagnosis, Finding
 from ckptdiff.report.text import counted, safe, table, wrapped
 
 MOST_RUNS = 12
@@ -10,21 +11,32 @@ MOST_EVIDENCE = 3
 
 
 def finding_lines(finding: Finding, width: int, with_message: bool = True) -> list[str]:
-    heading = wrapped(f"{finding.severity}: {finding.kind} in {finding.where}", width)
+    heading = wrapped(f"{finding.label}: {finding.kind} in {finding.where}", width)
     return heading + (wrapped(finding.message, width, "  ", "") if with_message else [])
 
 
+def check_lines(diagnosis: Diagnosis, fail_on: str, width: int) -> list[str]:
+    lines = wrapped(diagnosis.outcome(fail_on), width, hanging="")
+    lines += [line for finding in diagnosis.findings for line in finding_lines(finding, width)]
+    if diagnosis.n_runs:
+        details = diagnosis.coverage.details()
+        lines += ["", *wrapped(diagnosis.coverage.count + (" What the rest need:" if details else ""), width)]
+        lines += [line for detail in details for line in wrapped(detail, width, "  ")]
+    return lines
+
+
 def summary_lines(answers: Answers, width: int = 80) -> list[str]:
-    lines = wrapped(answers.verdict, width, hanging="")
+    findings = answers.diagnosis.findings
+    lines = wrapped(answers.diagnosis.verdict, width, hanging="")
     crowded = len(answers.runs) > MOST_RUNS // 2
-    for index, finding in enumerate(answers.findings[:MOST_FINDINGS]):
+    for index, finding in enumerate(findings[:MOST_FINDINGS]):
         lines += finding_lines(finding, width, with_message=index == 0 or not crowded)
-    if hidden := len(answers.findings[MOST_FINDINGS:]):
+    if hidden := len(findings[MOST_FINDINGS:]):
         lines.append(f"and {counted(hidden, 'more finding')}: `ckptdiff check` lists them all.")
     if answers.runs:
         lines += ["", *_run_lines(answers, width), ""]
         sentences = spread_sentences(answers)
-        notes = [*sentences[:MOST_COHORTS], *answers.gaps(), answers.optimizer()]
+        notes = [*sentences[:MOST_COHORTS], *answers.gaps(), answers.optimizer(), answers.diagnosis.coverage.sentence]
         if len({run["cohort"] for run in answers.runs}) > 1 and len(sentences) > 1:
             notes.append(f"`ckptdiff cohorts` sets the {len(sentences)} cohorts side by side.")
         lines += [line for note in notes for line in wrapped(note, width)]

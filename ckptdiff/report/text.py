@@ -13,6 +13,7 @@ Rows = Sequence[Sequence[Any]]
 FORMULA = re.compile(r"\s*[=+\-@]")
 PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 NARROWEST_WRAP = 28
+NAMES_SHOWN = 3
 
 
 def safe(text: str, keep: str = "") -> str:
@@ -32,6 +33,10 @@ def shown(value: Any, digits: int = 6) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:NAMES_SHOWN]) + (f" and {len(names) - NAMES_SHOWN} more" if names[NAMES_SHOWN:] else "")
 
 
 def size(nbytes: float) -> str:

@@ -4,27 +4,27 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ckptdiff.store.commit import commit
+from ckptdiff.store import views
+from ckptdiff.store.commit import commit, current
 from ckptdiff.store.schema import frame
 from ckptdiff.store.transaction import Transaction
 from ckptdiff.store.volumes import Volume
 
-# These can happen more than once in a run. The step of the others moves as checkpoints arrive.
-EVENTS_IN_TIME = ("duplicate_checkpoint", "optimizer_reset", "update_spike")
-PER_TENSOR = ("stuck_tensor", "frozen_moved")
+Finding = Mapping[str, Any]
 
 
-def claim_new(volume: Volume, findings: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """The findings that nobody has claimed before. Of two flows at once, only one gets each."""
-    keyed = {_key(finding): finding for finding in findings}
-    new: list[str] = []
+def unannounced(volume: Volume, findings: Sequence[Finding]) -> list[Finding]:
+    known = set(current(volume).read("announced")["finding"])
+    return [finding for key, finding in _keyed(findings).items() if key not in known]
 
+
+def mark_announced(volume: Volume, findings: Sequence[Finding]) -> None:
     def change(store: Transaction) -> None:
-        new[:] = sorted(keyed.keys() - set(store.read("announced")["finding"]))
-        store.append("announced", frame("announced", [(keyed[key]["run"], key) for key in new]))
+        known = set(store.read("announced")["finding"])
+        rows = [(finding["run"], key) for key, finding in _keyed(findings).items() if key not in known]
+        store.append("announced", frame("announced", rows))
 
     commit(volume, change)
-    return [keyed[key] for key in new]
 
 
 def key_after_renaming(key: str, names: Mapping[str, str]) -> str:
@@ -32,7 +32,12 @@ def key_after_renaming(key: str, names: Mapping[str, str]) -> str:
     return json.dumps([kind, severity, names.get(run, run), detail])
 
 
-def _key(finding: Mapping[str, Any]) -> str:
-    kind = finding["kind"]
-    detail = finding["step"] if kind in EVENTS_IN_TIME else finding["name"] if kind in PER_TENSOR else None
-    return json.dumps([kind, finding["severity"], finding["run"], detail])
+def _keyed(findings: Sequence[Finding]) -> dict[str, Finding]:
+    return {json.dumps([each["kind"], each["severity"], each["run"], _detail(each)]): each for each in findings}
+
+
+def _detail(finding: Finding) -> object:
+    """What tells two findings of one kind in one run apart. The step of most moves as checkpoints arrive."""
+    if (rule := views.rules().get(finding["kind"])) is None:  # a user's own
+        return [finding["step"], finding["name"]]
+    return {"run": None, "step": finding["step"], "tensor": finding["name"]}[rule.grain]

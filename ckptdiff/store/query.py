@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from ckptdiff.store import views
 from ckptdiff.store.account import accounted
 from ckptdiff.store.guests import frames_for
 from ckptdiff.store.manifest import Manifest, existing_manifest, store_volume
+from ckptdiff.store.rules import PREFIX
 from ckptdiff.store.volumes import Volume
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ UNKNOWN_NAME = re.compile(
 SMALL_VIEWS = (
     *("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "counted", "role_totals", "lineage"),
     *("finite_checkpoints", "intervals", "optimizer_changes", "new_phases", "state_changes", "peak_rates", "moves"),
-    *("drift", "peers", "each_finding"),
+    *("drift", "peers", "each_finding", "coverage", "losses", "tying"),
 )
 # A missing extension must be an error, not a download.
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}
@@ -45,7 +46,7 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection, volume: Volume) -> None:
         self._connection, self._volume = connection, volume
         self._created: set[str] = set()
-        self._kept = set(SMALL_VIEWS)
+        self._kept = {*SMALL_VIEWS, *(name for name in views.definitions() if name.startswith(PREFIX))}
 
     def keep(self, *names: str) -> None:
         """Compute each of these views once, when it is first needed, for the queries that follow."""
@@ -65,10 +66,13 @@ class Session:
                 self._created.add(definition.name)
         return self._connection.sql(query, params=params)
 
-    def table(self, query: str, params: Parameters = None) -> tuple[list[str], list[tuple[Any, ...]]]:
+    def table(
+        self, query: str, params: Parameters = None, most: int | None = None
+    ) -> tuple[list[str], list[tuple[Any, ...]]]:
         with _explained(self._volume):
-            relation = self.relation(query, params)
-            return (relation.columns, relation.fetchall()) if relation is not None else ([], [])
+            if (relation := self.relation(query, params)) is None:
+                return [], []
+            return relation.columns, (relation if most is None else relation.limit(most)).fetchall()
 
     def rows(self, query: str, params: Parameters = None) -> list[Row]:
         columns, rows = self.table(query, params)
@@ -82,11 +86,15 @@ class Session:
             return pl.DataFrame(relation) if relation is not None else pl.DataFrame()
 
     def set_thresholds(self, thresholds: Mapping[str, float]) -> None:
-        known = re.findall(r"getvariable\('(\w+)'\)", views.definitions()["thresholds"].text) if thresholds else []
+        check_thresholds(thresholds)
         for name, value in thresholds.items():
-            if name not in known:
-                raise CkptdiffError(f"there is no threshold {name}. The thresholds are: {', '.join(known)}.")
             self._connection.execute(f"set variable {name} = ?", [float(value)])
+
+
+def check_thresholds(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in (known := re.findall(r"getvariable\('(\w+)'\)", views.definitions()["thresholds"].text)):
+            raise CkptdiffError(f"there is no threshold {name}. The thresholds are: {', '.join(known)}.")
 
 
 class Store:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 PREFIX = "finding_"
+SEVERITIES = ("error", "warning", "note")
 GRAINS = ("run", "step", "tensor")
 BLANK = """select null::varchar as kind, null::varchar as severity, null::varchar as run, null::bigint as step,
     null::varchar as name, null::varchar as message, null::bigint as until

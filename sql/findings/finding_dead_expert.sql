@@ -1,5 +1,5 @@
 -- In the run's last checkpoint with such state, an expert of a stacked tensor has next to no first moment.
--- Without a gradient that falls by beta1 in each update, so 1,000 times less is some 65 updates without a token.
+-- Without a gradient that falls by beta1 in each update, so 100 times less is some 45 updates without a token.
 --   grain: tensor
 --   needs: stacked experts with their optimizer's state, where run in (select run from stored('surveys') where kind = 'experts')
 with experts as (
@@ -18,8 +18,8 @@ select
     format(
         '{} of its {} experts have next to no first moment: expert {} has {}, where others have {}. '
         || 'Probably the router sends them no tokens. Look at its load, and at the loss that balances it.',
-        count(*) filter (1000 * value < usual), count(*), arg_min(other, value), digits(min(value)), digits(max(usual))
+        count(*) filter (100 * value < usual), count(*), arg_min(other, value), digits(min(value)), digits(max(usual))
     ) as message
 from experts
 group by run, step, name
-having 1000 * min(value) < max(usual)
+having 100 * min(value) < max(usual)

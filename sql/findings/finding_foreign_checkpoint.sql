@@ -15,11 +15,21 @@ with links as (
     group by run, step, since, length, position
 ),
 
+-- Of three checkpoints, an odd one in the middle leaves no whole interval, so the outer two stand in.
+outer_two as (
+    select run_b as run, cosine_of(sum(centred_dot), sum(centred_sq_a), sum(centred_sq_b)) as across
+    from stored('diffs')
+    semi join (from moves where position = 2) on run = run_b and step = step_b
+    where kind = 'initial' and role = 'weight' and is_matrix and not is_buffer and not is_slice
+    group by run_b
+),
+
 breaks as (
     select
         *,
-        pow(min(if(is_broken, null, pow(correlation, 1 / length))) over nearby, length) as expected
+        coalesce(pow(min(if(is_broken, null, pow(correlation, 1 / length))) over nearby, length), if(position < 3, across, null)) as expected
     from links
+    left join outer_two using (run)
     window nearby as (partition by run order by step rows between 2 preceding and 2 following)
     qualify is_broken and expected > greatest(0.5, 6 * error)
 ),

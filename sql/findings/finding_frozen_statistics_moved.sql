@@ -20,8 +20,9 @@ select
     step,
     min(module) || '.running_mean' as name,
     format(
-        'The running statistics of {} frozen layer(s) changed, such as {}, so their output does too. '
-        || 'If they are meant to stay as they were, put those layers in eval mode.', count(*), min(module)
+        'The running statistics of {} changed, though its weight and bias did not{}. '
+        || 'If it is meant to be frozen, put it in eval mode.',
+        min(module), if(count(*) > 1, format(', and so in {} more', count(*) - 1), '')
     ) as message
 from modules
 group by run, step

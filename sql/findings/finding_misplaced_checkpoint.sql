@@ -13,11 +13,16 @@ with path as (
     window by_step as (partition by run order by step)
 ),
 
+-- A sketch is large, so only those that are needed enter a join.
+needed as materialized (
+    from sketches where run in (select run from path where turns)
+),
+
 detours as (
     select path.*, sketch_distance(a, b) as across
     from path
-    inner join sketches as a on a.run = path.run and a.step = since
-    inner join sketches as b on b.run = path.run and b.step = next_step
+    inner join needed as a on a.run = path.run and a.step = since
+    inner join needed as b on b.run = path.run and b.step = next_step
     where turns and nearer > 1.04 * across
     qualify row_number() over (partition by path.run order by nearer / across desc) <= 5
 ),
@@ -27,8 +32,8 @@ elsewhere as (
         detours.run, detours.step, next_step, nearer, across,
         min({'l2': sketch_distance(here, there), 'step': there.step}) as nearest
     from detours
-    inner join sketches as here using (run, step)
-    inner join sketches as there on there.run = detours.run and there.step not in (since, detours.step, next_step)
+    inner join needed as here using (run, step)
+    inner join needed as there on there.run = detours.run and there.step not in (since, detours.step, next_step)
     where here.basis = there.basis
     group by all
 ),

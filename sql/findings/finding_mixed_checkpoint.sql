@@ -1,5 +1,6 @@
 -- Some matrices have the digests of one other step, though they move otherwise. The step to which they jump further is blamed.
--- Where the two are neighbours, layers may just have been frozen for a while, so their counters must have gone on.
+-- Where the two are neighbours, layers may just have been frozen for a while, so their counters must have gone on,
+-- and rounding may have hidden their updates, so a tenth of their elements must change in the other intervals.
 --   grain: step
 --   needs: three checkpoints, where n_sound > 2
 --   symptoms: update_spike, misplaced_checkpoint, weights_reset, stuck_tensor
@@ -23,7 +24,8 @@ jumps as (
         run, name, early, late,
         bool_or(step_a = early and step_b = late) as is_adjacent,
         min(sq) filter (sq > 0 and early in (step_a, step_b)) as at_early,
-        min(sq) filter (sq > 0 and late in (step_a, step_b)) as at_late
+        min(sq) filter (sq > 0 and late in (step_a, step_b)) as at_late,
+        bool_and(n_changed = 0 or 10 * n_changed > numel) filter (step_a = late or step_b = early) as moves_plainly
     from twice
     inner join (select *, run_b as run from stored('diffs') where kind = 'previous' and role = 'weight') using (run, name)
     group by run, name, early, late
@@ -44,7 +46,7 @@ mixed as (
         count(*) as n, min(name) as name
     from jumps
     left join counted_on using (run, name, early, late)
-    where at_early > 0 and at_late > 0 and (not is_adjacent or has_counted)
+    where at_early > 0 and at_late > 0 and (not is_adjacent or has_counted and moves_plainly)
     group by run, early, late
 )
 

@@ -27,26 +27,29 @@ curves as (
     group by cohort, run, place, name
 ),
 
+-- A few seeds can agree by chance at one place, so a metric's noise is also taken over the whole curve.
+noises as (
+    select cohort, metric, max(centre) - min(centre) as reach, quantile_cont(abs(value - centre), 0.6) as noise
+    from (select *, median(value) over (partition by cohort, metric, place) as centre from curves)
+    group by cohort, metric
+),
+
 figures as (
-    select cohort, run, step, step as place, since, metric, value, ratio, null as reach
+    select cohort, run, step, step as place, since, metric, value, ratio, null as reach, null as noise
     from norms
     inner join peers using (run, step)
     where value > 0
     union all
-    select cohort, run, step, place, 0, metric, value, 1.1, reach
+    select cohort, run, step, place, 0, metric, value, 1.1, reach, noise
     from curves
-    inner join (
-        select cohort, metric, max(centre) - min(centre) as reach
-        from (select cohort, metric, median(value) as centre from curves group by cohort, metric, place)
-        group by all
-    ) using (cohort, metric)
+    inner join noises using (cohort, metric)
     where reach > 0 and value > 0
 ),
 
 judged as (
     select
         run, step, metric, value, others.n + 1 as n_runs, others.centre as centre,
-        abs(value - centre) > greatest(outlier_deviations * 1.4826 * others.deviation, reach / 3)
+        abs(value - centre) > greatest(outlier_deviations * 1.4826 * greatest(others.deviation, noise), reach / 3)
         and greatest(value / centre, centre / value) > ratio as is_far
     from (
         select *, {'n': count(*) over alike, 'centre': median(value) over alike, 'deviation': mad(value) over alike} as others

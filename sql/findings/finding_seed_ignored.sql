@@ -2,26 +2,40 @@
 -- Nothing shows which of the two is at fault, so it is the later by name.
 --   grain: run
 --   needs: another run with another recorded seed at one step, where run in (select unnest([run_a, run_b]) from reseeded)
-with close as (
+with norms as (
+    select run, step, sqrt(sq) as l2 from role_totals where role = 'weight'
+),
+
+close as materialized (
     select run_a, run_b, step, seed_a, seed_b, moved
     from reseeded
-    inner join (select run as run_a, step, l2 as norm_a from model_norms) using (run_a, step)
-    inner join (select run as run_b, step, l2 as norm_b from model_norms) using (run_b, step)
-    where abs(norm_a - norm_b) < 0.01 * moved
+    inner join (select run as run_a, step, l2 as norm_a from norms) using (run_a, step)
+    inner join (select run as run_b, step, l2 as norm_b from norms) using (run_b, step)
+    where abs(norm_a - norm_b) < 0.05 * moved
+),
+
+-- A sketch is large, so only those that are needed enter a join.
+needed as materialized (
+    from sketches semi join (select unnest([run_a, run_b]) as run, step from close) using (run, step)
+),
+
+measured as materialized (
+    select close.*, sketch_distance(a, b) as distance
+    from close
+    inner join needed as a on a.run = run_a and a.step = close.step
+    inner join needed as b on b.run = run_b and b.step = close.step
 )
 
 select
     'warning' as severity,
     run_b as run,
-    close.step,
+    step,
     '*' as name,
     format(
         'Its seed is {}, and that of {} is {}, yet they are about {} apart, where one interval moves them {}. '
         || 'Probably the seed does not reach the initialisation or the data. Count the two as one, and look for a fixed seed.',
-        seed_b, run_a, seed_a, digits(sketch_distance(a, b)), digits(moved)
+        seed_b, run_a, seed_a, digits(distance), digits(moved)
     ) as message
-from close
-inner join sketches as a on a.run = run_a and a.step = close.step
-inner join sketches as b on b.run = run_b and b.step = close.step
-where sketch_distance(a, b) < 0.01 * moved
+from measured
+where distance < 0.05 * moved
 qualify row_number() over (partition by run_b order by run_a) = 1

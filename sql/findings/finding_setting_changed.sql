@@ -29,7 +29,7 @@ select
     step,
     '*' as name,
     format('{} was {} at step {}, and is {} now', key, before, since, value)
-    || if(count(*) over alike > 1, format(', and {} more settings changed. ', count(*) over alike - 1), '. ')
+    || if(count(*) over alike > 1, format(', one of {} settings that changed. ', count(*) over alike), '. ')
     || coalesce(innocent, 'A resume may have used other flags, or defaults. If that was not meant, resume from the earlier step.') as message
 from judged
 window alike as (partition by run, step)

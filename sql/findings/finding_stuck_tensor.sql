@@ -85,7 +85,8 @@ explained as (
             when has_no_gradient then 'It gets next to no gradient: check that this is meant.'
             when is_wide and dtype in ('bfloat16', 'float16')
                 then 'Its state is float32, so probably only the saved copy is too coarse to show the updates.'
-            when late_lr < 0.2 * peak then 'The rate has decayed, and the updates are probably too small for ' || dtype || ' by now.'
+            when late_lr < if(dtype in ('bfloat16', 'float16'), 0.2, 0.001) * peak
+                then 'The rate has decayed, and the updates are probably too small for ' || dtype || ' by now.'
         end as innocent
     from stuck
     inner join spans using (run)

@@ -6,7 +6,9 @@ with matrices as (
     from stored('tensors')
     semi join tying using (run)
     semi join sound_checkpoints using (run, step)
-    where role = 'weight' and not is_slice and regexp_matches(name, '(head|output|wte|shared|emb\w*)\.weight$')
+    where role = 'weight' and not is_slice and name in (
+        select name from stored('architectures') where regexp_matches(name, '(head|output|wte|shared|emb\w*)\.weight$')
+    )
 )
 
 select

@@ -113,8 +113,8 @@ explained as (
         case
             when b.n_zero - a.n_zero > 0.005 * b.numel then 'Many weights became zero, so this is probably pruning.'
             when (run, step) in (select (run, step) from new_phases) then 'The optimizer has other parameters, so this may be a new phase.'
-            when rate is null and (lead(l2 / length) over by_step < 0.5 * l2 / length) is not true
-                then 'No learning rate was saved, and nothing shows that the pace fell back, so the rate may just have risen.'
+            when (rate is null or lag(rate, 1, 0) over by_step is null) and (lead(l2 / length) over by_step < 0.5 * l2 / length) is not true
+                then 'The learning rate is not on record, and nothing shows that the pace fell back, so the rate may just have risen.'
         end as innocent
     from moves
     inner join (from role_totals where role = 'weight') as b using (run, step)

@@ -25,7 +25,7 @@ GRAINS = {
     "run_metrics": "run, step, name, metric", "first_differences": "run_a, run_b, name",
     "config_diffs": "run_a, run_b, key",
     "metrics": "run, step, name", "settings": "run, step, key", "learning_rates": "run, step",
-    "direction": "run, step", "agreement": "run_a, run_b, step",
+    "direction": "run, step", "agreement": "run_a, run_b, step", "coverage": "run, kind", "lineage": "run",
 }  # fmt: skip
 SEEDS = ("seed1", "seed1_shuffled", "seed2", "seed3")  # the rerun and the fork count once
 

@@ -107,3 +107,16 @@ def test_ranks_whose_plain_tensors_differ_are_refused(root, store):
     ckptdiff.scan(root, store)
     assert rows(store, "select run from runs") == [("replicas",)]
     assert rows(store, "select run, cause from problems") == [("parts", "unsupported_format")]
+
+
+def test_replicas_that_differ_are_measured_and_diff_takes_two_of_them(root, store):
+    first = weights(0)
+    second = first | {"dec.weight": first["dec.weight"] + 0.01 * weights(1)["dec.weight"]}
+    paths = [save(root / f"a/step1/rank{rank}.pt", state) for rank, state in enumerate((first, second))]
+    distance = float((second["dec.weight"].double() - first["dec.weight"].double()).norm())
+    ckptdiff.scan(root, store)
+    [(kind, name, message)] = rows(store, "select kind, name, message from findings")
+    assert (kind, name) == ("ranks_out_of_sync", "dec.weight")
+    assert f"by {distance / first['dec.weight'].norm():.3g} of its norm in rank 1" in message
+    changed = ckptdiff.diff(*paths).filter(status="changed")
+    assert changed.select("name", "l2").rows() == [("dec.weight", close(distance))]

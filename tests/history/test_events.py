@@ -155,3 +155,18 @@ def test_the_last_checkpoint_of_a_run_that_blew_up_is_still_its_own(root, store)
         os.utime(root / "a/ckpt.pt", (step, step))
         ckptdiff.scan(root, store)
     assert (value(store, "select count(*) from checkpoints"), rows(store, "from superseded")) == (3, [])
+
+
+@pytest.mark.parametrize("scans_between", [False, True])
+def test_files_named_by_epoch_keep_their_order_when_the_counter_falls_back(scans_between, root, store):
+    def by_epoch(t):
+        save(root / f"a/epoch{t.step // 10}.pt", {"model": t.model.state_dict(), "optimizer": t.optimizer.state_dict()})
+        if scans_between:
+            ckptdiff.scan(root, store)
+
+    reset = {"fault": lambda t: t.step == 21 and t.optimizer.state.clear()}
+    train(root.with_name("aside"), saves=(10, 20, 30, 40), after_save=by_epoch, **reset)
+    ckptdiff.scan(root, store)
+    steps = rows(store, "select step, optimizer_step from checkpoints order by path")
+    assert (steps, rows(store, "from superseded")) == ([(10, 10), (20, 20), (30, 10), (40, 20)], [])
+    assert rows(store, "select kind, step from findings") == [("optimizer_reset", 30)]

@@ -10,7 +10,7 @@ import urllib.request
 
 import pytest
 from product import BIN, PROJECT, assert_equals_a_clean_scan, cli, command, free_port, rows, wait_for
-from training import grid, save, train, weights
+from training import grid, save, train, weights, write
 
 import ckptdiff
 
@@ -33,6 +33,15 @@ def crashing(unit, *rest):
     return 1 / 0 if left[0] < 0 and unit.job.members[0].id.run == "other" else measure(unit, *rest)
 
 os.preadv, workers.measure_unit, Reader.descriptors = flaky, crashing, lambda *_: None
+cli.main()
+"""
+# Runs the real command, with each event queued and then lost, as when a proxy lets no websocket through.
+LOSING_EVENTS = """
+from ckptdiff import cli
+from ckptdiff.flows import announce
+from prefect.events.worker import EventsWorker
+
+EventsWorker.send, announce.PATIENCE = lambda *_: None, 1
 cli.main()
 """
 
@@ -61,6 +70,10 @@ def task_runs(api, run):
     return api("task_runs/filter", flow_runs={"id": {"any_": [run["id"]]}})
 
 
+def events_of(api, run):
+    return api("events/filter", filter={"resource": {"id": [f"ckptdiff.run.{run}"]}})["events"]
+
+
 def test_a_flow_run_has_a_task_for_each_unit_an_artifact_and_each_event_once(api, root, store):
     train(root / "healthy")
     train(root / "announced", fault=lambda t: t.step == 30 and t.model.head.weight.grad.fill_(math.nan))
@@ -73,8 +86,26 @@ def test_a_flow_run_has_a_task_for_each_unit_an_artifact_and_each_event_once(api
     assert task_runs(api, second) == []
     [artifact] = api("artifacts/filter", artifacts={"flow_run_id": {"any_": [second["id"]]}})
     assert artifact["data"].split() == cli("summary", "--store", store).stdout.split()
-    [event] = wait_for(lambda: api("events/filter", filter={"resource": {"id": ["ckptdiff.run.announced"]}})["events"])
+    [event] = events_of(api, "announced")
     assert (event["event"], event["payload"]["step"]) == ("ckptdiff.finding.non_finite", 30)
+
+
+def test_a_lost_event_is_sent_again_and_a_nightly_job_can_fail_accept_and_report(api, root, store, tmp_path):
+    train(root / "nightly", fault=lambda t: t.step == 26 and t.optimizer.state.clear())
+    write(tmp_path / "rules/short.sql", "select run, 'It is short.' as message from runs where last_step < 99")
+    config = write(tmp_path / "c.toml", "[check]\naccept = 'optimizer_reset'\nrules = 'rules'\nfail_on = 'note'")
+    arguments = ("flow", "run", root, "--store", store, "--config", config)
+    lost = subprocess.run([sys.executable, "-c", LOSING_EVENTS, *arguments], capture_output=True, text=True)
+    assert (lost.returncode, "announces them again" in lost.stderr, events_of(api, "nightly")) == (2, True, [])
+
+    verdict = "Failed: 1 warning, 1 accepted warning in 5 checkpoints."
+    assert verdict in cli(*arguments, "--fail-on", "warning", "--report", tmp_path / "r.html", status=1).stdout
+    assert [event["event"] for event in events_of(api, "nightly")] == ["ckptdiff.finding.short"]
+    assert "accepted warning: optimizer_reset" in (tmp_path / "r.html").read_text()
+    _, run = flow_runs(api, store)
+    assert run["state_type"] == "FAILED"
+    logs = wait_for(lambda: api("logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}, "level": {"le_": 20}}))
+    assert any(log["message"].startswith(verdict) for log in logs)
 
 
 @pytest.mark.parametrize(("failures", "lost", "cause"), [(1, 0, None), (99, 1, "read_error"), (-1, 1, "unit_failed")])
@@ -106,7 +137,8 @@ def test_a_schedule_measures_only_what_is_new_and_never_piles_up(api, running, r
         return [run for run in flow_runs(api, store) if run["state_type"] == "COMPLETED"]
 
     # The sixth field counts seconds.
-    with running(*command("flow", "serve", root, "--store", store, "--cron", "* * * * * */10", "--name", "test")):
+    schedule = ("--cron", "* * * * * */10", "--timezone", "asia/tokyo")
+    with running(*command("flow", "serve", root, "--store", store, *schedule, "--name", "test")):
         wait_for(completed, 60)
         before = json.loads((store / "ckptdiff.json").read_text())["tables"]["tensors"]
         grid(root, runs=1, steps=(3,))
@@ -118,6 +150,7 @@ def test_a_schedule_measures_only_what_is_new_and_never_piles_up(api, running, r
         deployment["global_concurrency_limit"]["limit"],
         deployment["concurrency_options"]["collision_strategy"],
     ) == (1, "CANCEL_NEW")
+    assert deployment["schedules"][0]["schedule"]["timezone"] == "Asia/Tokyo"
     assert_equals_a_clean_scan(store, root)
 
 
@@ -130,7 +163,8 @@ def test_prefect_yaml_deploys_with_a_typed_form(api, tmp_path):
     assert all(field["description"] for field in fields.values())
     assert (fields["roots"]["type"], fields["spectra"]["type"]) == ("array", "boolean")
     flags = set(re.findall(r"--([\w-]+)", cli("flow", "run", "--help").stdout)) - {"config", "help"}
-    assert {flag.replace("-", "_").replace("slice", "slices") for flag in flags} == fields.keys() - {"roots"}
+    spelt = {"slice": "slices", "set": "thresholds"}
+    assert {spelt.get(flag, flag.replace("-", "_")) for flag in flags} == fields.keys() - {"roots"}
 
 
 def test_on_dask_with_a_worker_killed_halfway(api, running, root, store):
@@ -184,6 +218,8 @@ def test_on_dask_with_a_worker_killed_halfway(api, running, root, store):
 def test_what_is_missing_for_a_flow_is_said(api, root, store):
     grid(root)
     assert "no cron expression" in cli("flow", "serve", root, "--cron", "nightly", status=2).stderr
+    assert "Europe/Berlin" in cli("flow", "serve", root, "--cron", "0 3 * * *", "--timezone", "Berlin", status=2).stderr
+    assert "must end in .html" in cli("flow", "run", root, "--report", "report.pdf", status=2).stderr
     nowhere = os.environ | {"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}
     assert "prefect server start" in cli("flow", "serve", root, "--cron", "0 3 * * *", env=nowhere, status=2).stderr
     assert "matches no tensor" in cli("flow", "run", root, "--store", store, "--only", "nothing", status=2).stderr

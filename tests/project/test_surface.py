@@ -2,9 +2,10 @@
 
 import subprocess
 import sys
+import tomllib
 
 import pytest
-from product import DATA
+from product import DATA, PROJECT
 
 import ckptdiff
 import ckptdiff.probes
@@ -53,3 +54,9 @@ def test_a_command_imports_only_what_it_needs(arguments, allowed, tmp_path):
         [sys.executable, "-c", COMMAND, *arguments], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     assert HEAVY & set(done.stdout.splitlines()[-1].split()) == allowed
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((PROJECT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(path.parent.relative_to(PROJECT).parts) for path in PROJECT.glob("ckptdiff/**/__init__.py")}
+    assert found <= set(listed)

@@ -19,8 +19,11 @@ FAINT = 0.1  # of the median. Such a sample may be one idle neuron, so all of th
 
 def rows(reader: Reader, checkpoint: Checkpoint) -> Iterator[Surveyed]:
     moments = checkpoint.tensors.get("exp_avg") or checkpoint.tensors.get("momentum_buffer", {})
-    for name, tensor in moments.items():
-        if len(tensor.shape) == 3 and tensor.numel and 1 < tensor.shape[0] <= MOST_EXPERTS and STACKED.search(name):
+    # By shape, since the state may be numbered.
+    stacked = {t.shape for name, t in checkpoint.weights.items() if len(t.shape) == 3 and STACKED.search(name)}
+    for name, tensor in moments.items() if stacked else ():
+        is_stacked = tensor.shape in stacked and (name not in checkpoint.weights or STACKED.search(name))
+        if is_stacked and tensor.numel and 1 < tensor.shape[0] <= MOST_EXPERTS:
             size = tensor.numel // tensor.shape[0]
             sampled = [_rms(reader, tensor, first, min(size, SAMPLE)) for first in range(0, tensor.numel, size)]
             faint = FAINT * median(sampled)

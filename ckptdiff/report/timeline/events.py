@@ -8,24 +8,23 @@ from typing import NamedTuple
 
 from ckptdiff.logs.readers import GIVEN
 from ckptdiff.names import natural
-from ckptdiff.report.answers import grouped
-from ckptdiff.report.text import counted
+from ckptdiff.report.diagnosis import grouped
+from ckptdiff.report.text import counted, some
 from ckptdiff.store.query import Row, Session
 
 MOST_SETTINGS = 6  # at one step
-MOST_NAMES = 3
 VALUE_LENGTH = 40
 
 CHANGES = """
-select step, key, kind, before, value, since, n_intervals, in_force, is_incidental(run, key, value) as is_incidental
+select step, key, kind, before, value, n_intervals, in_force, is_incidental(run, key, value) as is_incidental
 from (
     select *, any_value(value) filter (kind = 'optimizer')
             over (partition by step, regexp_extract(key, '[^.]*$') order by key
                 rows between unbounded preceding and unbounded following) as in_force,
-        lag(value) over by_step as before, lag(step) over by_step as since,
+        lag(value) over by_step as before,
         count(*) over (partition by key) - 1 as n_intervals
     from settings where run = $run window by_step as (partition by key order by step))
-where before <> value or before = value and key like '%last_epoch' and value = since::varchar
+where before <> value
 order by step, kind = 'config', key"""
 MOVING = """
 select step_b as step, moves, list(name) as names, any_value(n) as n from (
@@ -49,7 +48,6 @@ group by version, reason order by version"""
 
 # What a scheduler keeps of its own progress, and the rate that follows from it.
 PROGRESS = re.compile(r"optimizer\d*\.\d+\.lr|scheduler\d*\.(.*\.)?(last_\w+|best|num_\w+|cooldown_counter|T_cur|T_i)")
-COUNTER = re.compile(r"scheduler\d*\.last_epoch")
 GROUP = re.compile(r"(optimizer\d*)\.(\d+)\.(.*)")
 
 
@@ -97,7 +95,6 @@ def _changed(changes: Sequence[Row]) -> Iterator[Event]:
         rows = list(of_step)
         if resumes := [row for row in rows if "resum" in row["key"].lower()]:
             yield Event(step, f"a resume: {_change(resumes[0])}")
-        yield from (Event(step, text) for row in rows if (text := _restart(row)))
         rows = [
             row
             for row in rows
@@ -109,16 +106,6 @@ def _changed(changes: Sequence[Row]) -> Iterator[Event]:
             yield Event(step, f"and {counted(len(texts) - MOST_SETTINGS, 'more setting')}: see the view `settings`")
 
 
-def _restart(change: Row) -> str | None:
-    """The counter fell, or it kept pace with the steps and now has no more than those since the last save."""
-    if not COUNTER.fullmatch(change["key"]) or not (change["before"].isdecimal() and change["value"].isdecimal()):
-        return None
-    before, now, since, step = int(change["before"]), int(change["value"]), change["since"], change["step"]
-    if now < before or (0 < before == since and now <= step - since):
-        return f"the schedule restarted: its counter was {before} at step {since}, and is {now} at {step}"
-    return None
-
-
 def _settings(changes: Sequence[Row]) -> list[str]:
     """One change to several groups, or to the optimizer and to the config too, is one line."""
     alike: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
@@ -128,7 +115,7 @@ def _settings(changes: Sequence[Row]) -> list[str]:
     for (word, *_), rows in alike.items():
         groups = [match for row in rows if row["kind"] == "optimizer" and (match := GROUP.fullmatch(row["key"]))]
         if groups:
-            texts.append(f"{_change(rows[0] | {'key': word})} in {_some([f'{g[1]}.{g[2]}' for g in groups])}")
+            texts.append(f"{_change(rows[0] | {'key': word})} in {some([f'{g[1]}.{g[2]}' for g in groups])}")
         else:
             texts += [_change(row) + _where(row) for row in rows]
     return texts
@@ -152,9 +139,5 @@ def _change(change: Row) -> str:
 def _moving(rows: Sequence[Row]) -> Iterator[Event]:
     for row in rows:
         names = sorted(row["names"], key=natural)
-        which = f"all {len(names)} tensors" if len(names) == row["n"] > 1 else _some(names)
+        which = f"all {len(names)} tensors" if len(names) == row["n"] > 1 else some(names)
         yield Event(row["step"], f"{'began to move' if row['moves'] else 'stood still from here'}: {which}")
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_NAMES]) + (f" and {len(names) - MOST_NAMES} more" if names[MOST_NAMES:] else "")

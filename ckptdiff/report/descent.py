@@ -1,0 +1,88 @@
+"""How each run relates to those listed above it. A parent is listed above the runs that come from it."""
+
+from ckptdiff.names import natural
+from ckptdiff.records import BASE_PREFIX
+from ckptdiff.report.text import counted
+from ckptdiff.store.query import Row, Session
+
+CLOSENESS = ("identical", "fork", "descendant", "shared_init", "independent", "unknown")
+
+FIRST_DIFFERENCES = """
+select run_a, run_b, count(*) as n, arg_min(name, rank) as name, arg_min(share, rank) as share
+from first_differences group by all"""
+CONFIG_KEYS = """
+select run_a, run_b, list(key order by is_incidental, key) as keys from config_diffs
+where not is_incidental or key ilike '%seed%' group by all"""
+
+
+def related(session: Session, runs: list[Row]) -> list[Row]:
+    """The runs in order, each with its `relation` in words, and the `evidence` of it."""
+    origins = {row["run"]: row for row in session.rows("from lineage where parent is not null")}
+    relations = {frozenset((r["run_a"], r["run_b"])): r for r in session.rows("from relations")}
+    firsts, keys = ({(r["run_a"], r["run_b"]): r for r in session.rows(q)} for q in (FIRST_DIFFERENCES, CONFIG_KEYS))
+    runs = sorted(runs, key=lambda run: (_generation(run["run"], origins), run["first_step"], natural(run["run"])))
+    described = []
+    for index, run in enumerate(runs):
+        above = [(other, relations[frozenset((run["run"], other["run"]))]) for other in runs[:index]]
+        above.sort(key=lambda each: (CLOSENESS.index(each[1]["relation"]), -(each[1]["last_equal_step"] or 0)))
+        words = evidence = ""
+        if run["run"] in origins and not (above and above[0][1]["relation"] in ("identical", "fork")):
+            words = _origin(origins[run["run"]])
+        elif above:
+            other, closest = above[0]
+            words = _relation(run, other, closest, [relation["relation"] for _, relation in above])
+            pair = (closest["run_a"], closest["run_b"])
+            evidence = _evidence(closest, firsts.get(pair), keys.get(pair))
+        described.append(run | {"relation": words, "evidence": evidence})
+    return described
+
+
+def _generation(run: str, origins: dict[str, Row]) -> int:
+    line = []
+    while run in origins and run not in line:
+        line.append(run)
+        run = origins[run]["parent"]
+    return len(line)
+
+
+def _origin(origin: Row) -> str:
+    if origin["parent"].startswith(BASE_PREFIX):
+        return "starts from the base" if origin["is_equal"] else "probably descends from the base"
+    verb = "continues" if origin["is_equal"] else "probably descends from"
+    return f"{verb} {origin['parent']} at step {origin['parent_step']}"
+
+
+def _relation(run: Row, other: Row, closest: Row, all_above: list[str]) -> str:
+    name, equal, apart = other["run"], closest["last_equal_step"], closest["first_divergent_step"]
+    match closest["relation"]:
+        case "identical" if equal == run["last_step"] == other["last_step"]:
+            return f"identical to {name}, bit for bit"
+        case "identical":
+            return f"identical to {name} up to step {equal}"
+        case "fork":
+            return f"fork of {name}: equal at {equal}, apart at {apart}"
+        case "descendant":
+            return f"an ancestor of {name}"
+        case "shared_init" if equal == 0:
+            return f"same start as {name}, apart at {apart}"
+        case "shared_init":
+            return f"probably the same start as {name}, apart by {apart}"
+        case "independent" if n_unknown := all_above.count("unknown"):
+            return f"independent of {counted(len(all_above) - n_unknown, 'run')}, unknown for {n_unknown}"
+        case "independent":
+            return "independent"
+    if equal is not None:
+        return f"unknown: equal to {name} at step {equal}, and no later step shows more"
+    return "unknown: " + ("too little evidence" if closest["n_shared_steps"] else "no comparable step with a run above")
+
+
+def _evidence(relation: Row, first: Row | None, config: Row | None) -> str:
+    if relation["relation"] not in ("fork", "shared_init"):
+        return ""
+    parts = []
+    if first:
+        share = f" ({first['share']:.0%})" if first["share"] is not None else ""
+        parts.append(f"in {counted(first['n'], 'tensor')}, most in {first['name']}{share}")
+    if config:
+        parts.append(f"config: {', '.join(config['keys'][:3])}" + ", …" * (len(config["keys"]) > 3))
+    return "; ".join(parts)
