@@ -36,7 +36,7 @@ select
     ) as message
 from counted_on
 -- One that counts epochs may stand still between two saves, or take a few at once.
-where counter < before or pace between 0.9 and 1 and before >= 0.9 * since and before > 20 and counter <= step - since
+where counter < before or pace between 0.9 and 1 and before >= 0.9 * since and (before > 20 or before = since and before >= 10) and counter <= step - since
 qualify row_number() over (partition by run, step order by severity desc) = 1
 union all
 select

@@ -118,7 +118,7 @@ def test_with_one_checkpoint_or_none_each_command_says_what_is_missing(is_empty,
     if is_empty:
         cli("forget", "a")
     assert ("has no checkpoints" if is_empty else "With one run") in cli("summary").stdout
-    assert cli("check").stdout.startswith("Passed")
+    assert cli("check").stdout.startswith("Incomplete" if is_empty else "Passed")
     assert json.loads(cli("sql", "from seed_spread where n_runs > 1", "--format", "json").stdout) == []
     assert "needs three different checkpoints" in cli("plot", "map", "--out", tmp_path / "x.svg", status=2).stderr
     cli("report", "--out", tmp_path / "report.html")

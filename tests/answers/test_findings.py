@@ -78,7 +78,7 @@ def test_what_looks_odd_and_is_normal(root, store):
     train(root / "frozen", 4, saves=SAVES, fault=freeze)
     train(root / "held", 5, saves=SAVES, fault=lambda t: set_lr(t, 3e-3 * (t.step > 25)), lr=0.0)
     assert findings(root, store, cohort=".*") == []
-    assert cli("check", "--store", store).stdout.startswith("Passed: 2 notes")
+    assert cli("check", "--store", store).stdout.startswith("Passed: 3 notes")
     cli("check", "--store", store, "--fail-on", "note", status=1)
 
 
@@ -148,8 +148,8 @@ def test_eps_dominated(root, store):
     assert [row[:3] for row in findings(root, store) if row[0] != "stuck_tensor"] == [("eps_dominated", "a", 10)]
 
 
-def test_outlier_run_needs_five_different_seeds(root, store):
-    for seed in (1, 2, 3):
+def test_outlier_run_needs_four_different_seeds(root, store):
+    for seed in (1, 2):
         train(root / f"seed{seed}", seed)
     train(root / "rerun", 1)
     train(root / "odd", 9, fault=lambda t: [p.grad.mul_(20) for p in t.model.parameters()])

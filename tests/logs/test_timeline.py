@@ -55,15 +55,16 @@ def test_a_resume_that_changed_the_decay_and_froze_a_layer(root, store):
         root / "run0/log.csv", "step,x\n" + "".join(f"{step},1\n" for step in (5, 10, 15, 20, 22, 24, 22, 24, 30, 40))
     )
     told = story(root, store)
-    assert events(told) == [
+    assert [(step, text.partition(". ")[0]) for step, text in events(told)] == [
         (10, "stood still from here: head.weight"),
         (20, "began to move: head.weight"),
         (30, "steps 22 to 24 were logged twice, as after a resume"),
         (30, "weight_decay 0.01 → 0.3 in optimizer.0"),
         (30, "stood still from here: wte.weight"),
+        (30, "warning: setting_changed"),
     ]
-    lines = [line.split()[0] for line in story_lines(told, 80) if line]
-    assert lines[2:13] == ["0", "*", "0-10", "*", "10-20", "*", "*", "*", "20-30", "30-40", "Best"]
+    lines = [line.split()[0] for line in story_lines(told, 300) if line]
+    assert lines[2:14] == ["0", "*", "0-10", "*", "10-20", "*", "*", "*", "*", "20-30", "30-40", "Best"]
 
 
 @pytest.mark.parametrize(
@@ -73,8 +74,8 @@ def test_a_resume_that_changed_the_decay_and_froze_a_layer(root, store):
 def test_a_schedule_that_restarted_and_one_that_only_lags(counters, step, root, store):
     for at, counter in zip((10, 20, 30, 40), counters, strict=True):
         save(root / f"run0/step{at}.pt", {"model": weights(at), "scheduler": {"last_epoch": counter}})
-    assert [(at, text[:22]) for at, text in events(story(root, store))] == (
-        [(step, "the schedule restarted")] if step else []
+    assert [(at, text[:25]) for at, text in events(story(root, store))] == (
+        [(step, "warning: schedule_restart")] if step else []
     )
 
 
@@ -84,8 +85,9 @@ def test_a_flag_that_the_optimizer_ignored_and_a_setting_that_follows_a_schedule
         state = {"model": weights(step), "optimizer": {"state": {}, "param_groups": [group]}}
         config = {"weight_decay": 0.01 if step < 4 else 0.3, "out_dir": f"/{step}"}
         save(root / f"run0/step{step}.pt", state | {"config": config})
-    assert events(story(root, store)) == [
-        (4, "weight_decay 0.01 → 0.3 in the config, but the optimizer still has 0.01")
+    assert [(step, text.partition(". ")[0]) for step, text in events(story(root, store))] == [
+        (4, "weight_decay 0.01 → 0.3 in the config"),
+        (4, "warning: setting_ignored"),
     ]
 
 

@@ -10,6 +10,7 @@ from product import BIN, PROJECT, rows
 from training import train
 
 import ckptdiff
+from ckptdiff.store.views import rules
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 
@@ -57,7 +58,12 @@ def test_every_query_has_an_answer(folder, store):
     )
     queries = blocks(PROJECT / "docs/queries.md", "sql")
     assert len(queries) >= 15
+    queries += blocks(PROJECT / "docs/findings.md", "sql")
     assert [query for _, query in queries if not rows(store, query)] == []
+
+
+def test_every_kind_of_finding_is_explained():
+    assert set(re.findall(r"^\| `(\w+)`", (PROJECT / "docs/findings.md").read_text(), re.MULTILINE)) == rules().keys()
 
 
 def test_the_page_of_views_is_current():

@@ -16,12 +16,9 @@ MOST_SETTINGS = 6  # at one step
 VALUE_LENGTH = 40
 
 CHANGES = """
-select step, key, kind, before, value, n_intervals, in_force, is_incidental(run, key, value) as is_incidental
+select step, key, kind, before, value, n_intervals, is_incidental(run, key, value) as is_incidental
 from (
-    select *, any_value(value) filter (kind = 'optimizer')
-            over (partition by step, regexp_extract(key, '[^.]*$') order by key
-                rows between unbounded preceding and unbounded following) as in_force,
-        lag(value) over by_step as before,
+    select *, lag(value) over by_step as before,
         count(*) over (partition by key) - 1 as n_intervals
     from settings where run = $run window by_step as (partition by key order by step))
 where before <> value
@@ -117,15 +114,8 @@ def _settings(changes: Sequence[Row]) -> list[str]:
         if groups:
             texts.append(f"{_change(rows[0] | {'key': word})} in {some([f'{g[1]}.{g[2]}' for g in groups])}")
         else:
-            texts += [_change(row) + _where(row) for row in rows]
+            texts += [_change(row) + (" in the config" if row["kind"] == "config" else "") for row in rows]
     return texts
-
-
-def _where(change: Row) -> str:
-    if change["kind"] != "config":
-        return ""
-    is_ignored = change["in_force"] == change["before"]
-    return " in the config" + (f", but the optimizer still has {change['before']}" if is_ignored else "")
 
 
 def _change(change: Row) -> str:
