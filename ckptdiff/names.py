@@ -74,6 +74,12 @@ def natural(text: str) -> list[tuple[int, str]]:
     return [(len(part), part) if i % 2 else (0, part) for i, part in enumerate(re.split(r"([0-9]+)", text))]
 
 
+def by_value(text: str) -> list[tuple[float, str]]:
+    """A sort key for settings, under which `lr=5e-4` comes before `lr=0.0015`, and that before `lr=0.01`."""
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?(?:e-?[0-9]+)?)", text)
+    return [(float(part), part) if i % 2 else (0, part) for i, part in enumerate(parts)]
+
+
 def nearest(word: str, names: Iterable[str], count: int = 3) -> list[str]:
     """The names that `word` is most likely a misspelling of, or of the end of."""
     depth = word.count(".") + 1

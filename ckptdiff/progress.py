@@ -27,7 +27,7 @@ class Meter:
         self._show(f"Opening checkpoint {done:,} of {total:,}")
 
     def expect(self, nbytes: int) -> None:
-        self._total, self._since = nbytes, time.monotonic()
+        self._total, self._done, self._since = nbytes, 0, time.monotonic()
 
     def advance(self, nbytes: int) -> None:
         self._done += nbytes

@@ -8,6 +8,8 @@
 --   outlier_weight_ratio, outlier_moment_ratio, outlier_drift_ratio: and also off by this factor
 --   min_seeds: the fewest runs on each side for a verdict between two cohorts
 --   min_effect: the least difference between cohorts, in seed spreads, that counts as larger than noise
+--   max_q: and the largest q that does
+--   rerun_gap: runs differ only by rounding if they are closer than this share of what an interval moves them
 --   state_margin: a second moment is too low when what beta2 must leave of it is this many times as much
 --   drift_fall: weights were reset when their distance from the first checkpoint falls by this share
 --   ema_jump: an average was reset when it closes this many times its usual share of the gap to the weights
@@ -20,8 +22,10 @@ select
     coalesce(getvariable('outlier_weight_ratio'), 1.25)::double as outlier_weight_ratio,
     coalesce(getvariable('outlier_moment_ratio'), 3)::double as outlier_moment_ratio,
     coalesce(getvariable('min_seeds'), 3)::double as min_seeds,
-    coalesce(getvariable('min_effect'), 2)::double as min_effect,
+    coalesce(getvariable('min_effect'), 0)::double as min_effect,
     coalesce(getvariable('outlier_drift_ratio'), 2)::double as outlier_drift_ratio,
     coalesce(getvariable('state_margin'), 1.05)::double as state_margin,
     coalesce(getvariable('drift_fall'), 0.2)::double as drift_fall,
-    coalesce(getvariable('ema_jump'), 2.5)::double as ema_jump
+    coalesce(getvariable('ema_jump'), 2.5)::double as ema_jump,
+    coalesce(getvariable('max_q'), 0.05)::double as max_q,
+    coalesce(getvariable('rerun_gap'), 0.05)::double as rerun_gap

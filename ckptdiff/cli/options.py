@@ -43,7 +43,13 @@ def _thresholds(_context: click.Context, _option: click.Parameter, settings: tup
     return thresholds
 
 
-form = click.option("--format", "form", type=choice("table", "csv", "json"), default="table", help="How to print rows.")
+form = click.option(
+    "--format",
+    "form",
+    type=choice("table", "csv", "json", "markdown", "latex"),
+    default="table",
+    help="How to print rows.",
+)
 store = click.option(
     "--store", metavar="DIR", type=PATH, help="The store. [default: $CKPTDIFF_STORE, or ./ckptdiff-store]"
 )

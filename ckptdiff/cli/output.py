@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from ckptdiff.report import text
+from ckptdiff.report.markup import MARKUPS, marked_up
 
 WIDEST_PROSE = 100
 
@@ -40,6 +41,8 @@ def print_rows(columns: Sequence[str], rows: text.Rows, form: str) -> None:
         text.write_json(columns, rows, sys.stdout)
     elif form == "csv":
         text.write_csv(columns, rows, sys.stdout)
+    elif columns and form in MARKUPS:
+        say(marked_up(columns, rows, form))
     elif columns:
         say(text.table(columns, rows, shutil.get_terminal_size().columns if sys.stdout.isatty() else None))
 

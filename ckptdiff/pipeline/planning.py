@@ -1,6 +1,6 @@
 """Plan a scan, with stand-ins for the files that its pairs need and its roots do not have."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -11,8 +11,10 @@ from ckptdiff.catalog.listing import Listing, root_of
 from ckptdiff.catalog.reconcile import Reconciled
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import nearest
+from ckptdiff.pipeline.labels import Label
 from ckptdiff.pipeline.options import ScanOptions
 from ckptdiff.pipeline.request import Request
+from ckptdiff.plan.pairs import MOST_RUNS_FOR_ALL_PAIRS
 from ckptdiff.plan.planner import Plan, Wishes, plan
 from ckptdiff.records import CheckpointId
 from ckptdiff.store.publish import Publisher
@@ -24,8 +26,28 @@ def check_baseline(options: ScanOptions, catalog: Reconciled) -> None:
         raise CkptdiffError(f"--baseline {options.baseline} is no run. The nearest: {near}.")
 
 
+def cohorts_for_pairs(
+    options: ScanOptions, catalog: Reconciled, publisher: Publisher, labels: Sequence[Label]
+) -> dict[str, str]:
+    """Each run's cohort as far as it is known by now, in a study so large that the pairs depend on it."""
+    if options.pairs is not None or len(catalog.every_run) <= MOST_RUNS_FOR_ALL_PAIRS:
+        return {}
+    from ckptdiff.store.query import session
+
+    stored = {}
+    if any(entry.is_stored for entry in catalog.entries.values()):
+        with session(publisher.store.volume.location) as opened:
+            stored = dict(opened.table("select run, cohort from runs")[1])
+    return stored | {run: value for run, key, value in labels if key == "cohort"}
+
+
 def plan_scan(
-    request: Request, listing: Listing, catalog: Reconciled, publisher: Publisher, evidence: Evidence
+    request: Request,
+    listing: Listing,
+    catalog: Reconciled,
+    publisher: Publisher,
+    evidence: Evidence,
+    cohorts: Mapping[str, str],
 ) -> tuple[Plan, Mapping[CheckpointId, Entry]]:
     """The plan, and the entries with every source that it found for them."""
     options, store = request.options, publisher.store
@@ -38,6 +60,7 @@ def plan_scan(
         base=catalog.base,
         spectra=options.spectra,
         unit_bytes=int(options.unit_mb * 2**20),
+        cohorts=cohorts,
     )
     entries = request.references.standing_in(catalog.entries) if request.references else dict(catalog.entries)
     planned = plan(entries, publisher.pairs, catalog.architectures, wishes)

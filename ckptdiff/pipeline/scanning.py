@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ckptdiff.arguments import Location, listed
 from ckptdiff.catalog.disk import DiskEvidence
 from ckptdiff.catalog.listing import list_roots
-from ckptdiff.catalog.reconcile import reconcile
+from ckptdiff.catalog.reconcile import Reconciled, reconcile
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.workers import devices, measure_here
 from ckptdiff.pipeline import notices
@@ -18,9 +18,10 @@ from ckptdiff.pipeline.collect import Collector, Tally
 from ckptdiff.pipeline.frozen import check_selectors, declared_selectors, frozen_rows
 from ckptdiff.pipeline.logbook import Logbook
 from ckptdiff.pipeline.options import ScanOptions
-from ckptdiff.pipeline.planning import check_baseline, plan_scan
+from ckptdiff.pipeline.planning import check_baseline, cohorts_for_pairs, plan_scan
 from ckptdiff.pipeline.request import Request, request_of
 from ckptdiff.pipeline.run_configs import read_configs
+from ckptdiff.plan.planner import Plan
 from ckptdiff.progress import Meter
 from ckptdiff.records import Unit, UnitResult
 from ckptdiff.store.commit import current
@@ -131,20 +132,31 @@ def _scan_once(request: Request, measure: Measurer, indexes: IndexCache, meter: 
     for notice in (*notices.of_changes(stored, catalog), *notices.of_reading(listing, catalog)):
         log.warning(notice)
 
-    plan, readable = plan_scan(request, listing, catalog, publisher, evidence)
+    def carry_out(plan: Plan, known: Reconciled) -> Collector:
+        collector = Collector(publisher, known, plan, tally)
+        if units := collector.units():
+            meter.expect(sum(unit.nbytes for unit in units))
+            with closing(measure(units, options, indexes, meter)) as results:
+                for unit, result in results:
+                    collector.accept(unit, result)
+        collector.flush()
+        return collector
+
+    cohorts = cohorts_for_pairs(options, catalog, publisher, labels)
+    plan, readable = plan_scan(request, listing, catalog, publisher, evidence, cohorts)
     for notice in plan.notices if plan.jobs else ():
         log.warning(notice)
-
-    collector = Collector(publisher, catalog, plan, tally)
-    if units := collector.units():
-        meter.expect(sum(unit.nbytes for unit in units))
-        with closing(measure(units, options, indexes, meter)) as results:
-            for unit, result in results:
-                collector.accept(unit, result)
-    collector.flush()
+    collector = carry_out(plan, catalog)
 
     beside, cursors = beside_runs(listing, collector.entries.values(), catalog.runs), read_cursors(publisher.store)
     unread = read_configs(beside, catalog.entries, cursors, publisher)
+    # A new run's cohort shows only once its settings are stored. This also tries again whatever failed.
+    measured = replace(catalog, entries=collector.entries)
+    if (settled := cohorts_for_pairs(options, measured, publisher, labels)) != cohorts:
+        publisher.catch_up()
+        plan, readable = plan_scan(request, listing, measured, publisher, evidence, settled)
+        collector = carry_out(plan, measured)
+
     logbook = Logbook(publisher, cursors, tally)
     unread += logbook.read_logs(beside)
     if request.evaluations:

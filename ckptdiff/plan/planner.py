@@ -23,6 +23,7 @@ class Wishes:
     base: CheckpointId | None = None
     spectra: bool = False
     unit_bytes: int = 8 << 30
+    cohorts: Mapping[str, str] = field(default_factory=dict)  # of each run, where that is known and matters
 
 
 @dataclass(slots=True)
@@ -78,7 +79,7 @@ class _FamilyPlanner:
         ids = [CheckpointId(run, step) for run in runs for step in self.steps[run]]
         ours = [each for each in ids if each.run in wishes.runs]
         pairs = [pair for run in runs if run in wishes.runs for pair in pairing.within_run(run, self.steps[run], base)]
-        across = pairing.across_runs(self.steps, wishes.pairs, baseline)
+        across = pairing.across_runs(self.steps, wishes.pairs, baseline, wishes.cohorts)
         pairs += (pair for pair in across if pair.a.run in wishes.runs or pair.b.run in wishes.runs)
 
         present = [each for each in [*ours, *filter(None, [base])] if self.known[each].source]
@@ -157,8 +158,9 @@ class _FamilyPlanner:
         runs = self.family.runs
         if self.wishes.pairs is None and len(runs) > pairing.MOST_RUNS_FOR_ALL_PAIRS:
             yield (
-                f"With {len(runs)} comparable runs, each pair is compared at its first shared step, and after "
-                f"that each run only with {baseline}. --pairs all compares everything."
+                f"With {len(runs)} comparable runs, each pair is compared at its first shared step. After that "
+                f"a run is compared with {baseline} and with its cohort, or only with the first of a cohort of over "
+                f"{pairing.MOST_IN_A_COHORT}. --pairs all compares everything."
             )
         savers = Counter(each.step for each in ids)
         alone = [run for run in runs if all(savers[step] == 1 for step in self.steps[run])]

@@ -1,11 +1,11 @@
 """The answers that the summary, the flow's artifact and the report all give."""
 
 from dataclasses import dataclass
-from itertools import groupby
 
 from ckptdiff.report.descent import CLOSENESS, related
 from ckptdiff.report.diagnosis import Diagnosis, Policy, diagnose
-from ckptdiff.report.text import counted, shown
+from ckptdiff.report.seeds.spread import spread_sentences
+from ckptdiff.report.text import counted
 from ckptdiff.store.query import Row, Session
 
 RUNS = """
@@ -15,10 +15,6 @@ from runs inner join checkpoints using (run) group by all"""
 RELATIONS = "select relation, count(*) from relations group by all"
 # Also those that were taken for the symptom of another finding.
 RESETS = "select count(distinct run) as n from each_finding where kind = 'optimizer_reset'"
-SPREAD = """
-select cohort, step, metric, n_runs, mean, std, is_estimate from seed_spread
-where name = '*' and metric in ('drift', 'distance') and n_runs > 1
-qualify rank() over (partition by cohort order by n_runs desc, step desc) = 1 order by cohort, metric desc"""
 PROBLEMS = "select cause, path, run, step, name, detail from problems order by cause, run, path, name"
 
 
@@ -27,7 +23,7 @@ class Answers:
     diagnosis: Diagnosis
     runs: list[Row]  # each with its closest `relation` to a run before it, and the `evidence` of it
     relations: dict[str, int]
-    spread: list[Row]
+    spread: dict[str, list[str]]  # sentences, by cohort
     problems: list[Row]
     n_reset: int  # runs
 
@@ -59,22 +55,7 @@ def answers_of(session: Session, policy: Policy) -> Answers:
         diagnosis=diagnose(session, policy),
         runs=related(session, session.rows(RUNS)),
         relations={kind: tally[kind] for kind in CLOSENESS if kind in tally},
-        spread=session.rows(SPREAD),
+        spread=spread_sentences(session),
         problems=session.rows(PROBLEMS),
         n_reset=session.rows(RESETS)[0]["n"],
     )
-
-
-def spread_sentences(answers: Answers) -> list[str]:
-    sentences = []
-    for (cohort, step), members in groupby(answers.spread, lambda row: (row["cohort"], row["step"])):
-        rows = list(members)
-        parts = [
-            f"{'drift' if row['metric'] == 'drift' else 'apart by'} {shown(row['mean'], 3)}"
-            + (f" ± {shown(row['std'], 2)}" if row["std"] is not None else "")
-            + " (estimated)" * row["is_estimate"]
-            for row in rows
-        ]
-        whose = "" if cohort == "all" else f" of {cohort}"
-        sentences.append(f"Across {rows[0]['n_runs']} seeds{whose}, at step {step}: {', '.join(parts)}.")
-    return sentences

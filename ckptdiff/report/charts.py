@@ -1,11 +1,13 @@
 """Vega-Lite specifications: lines, bands, a heat map and paths. Names only ever appear as data."""
 
+import copy
 import math
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ckptdiff.names import natural
+from ckptdiff.names import by_value, natural
 from ckptdiff.report.text import safe
 from ckptdiff.report.thinning import thinned
 
@@ -18,12 +20,13 @@ MARKS = {"exactly 0": "triangle-down", "NaN or infinite": "cross", "estimate": "
 DECADES_FOR_LOG = 2
 HEIGHT = 240
 STEP = {"field": "step", "type": "quantitative", "axis": {"format": "~s", "tickMinStep": 1, "tickCount": 6}}
-CONFIG = {
+CONFIG: Spec = {
     "font": "Liberation Sans, Arial, sans-serif",
     "view": {"stroke": None},
     "axis": {"gridColor": "#e8e8e8", "labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal"},
     "legend": {
         "orient": "bottom",
+        "columns": 3,
         "labelFontSize": 11,
         "labelLimit": 300,
         "layout": {"bottom": {"direction": "vertical"}},
@@ -50,7 +53,7 @@ def lines(points: Iterable[Point], title: str, most_points: int, series_names: S
     kept = [of[i] for of in by_series.values() for i in thinned([point.value for point in of], most_points)]
     is_log = _spans_decades([point.value for point in kept])
     rows = [_row(point, is_log) for point in kept]
-    names = sorted(map(safe, series_names or by_series), key=natural)
+    names = sorted(map(safe, series_names or by_series), key=by_value)
     style = _style(names, sorted({safe(point.category) for point in kept}))
     scale = {"type": "log"} if is_log else {"zero": False}
     axis = {"format": "~g" if not is_log else ".0e", "tickCount": 5} | ({} if is_log else {"format": ".6~g"})
@@ -189,6 +192,19 @@ def paths(points: Sequence[tuple[Point, float]], titles: tuple[str, str]) -> Spe
     return {"data": {"values": rows}, "height": 340, "encoding": axes, "layer": layers}
 
 
+def resized(spec: Spec, width: float, height: float) -> Spec:
+    """The titles of the y axis and of a colour scale wrap, or they would stand out of a small chart."""
+    spec = copy.deepcopy(spec) | {"width": width, "height": height}
+    for part in (spec, *spec["layer"]):
+        y = part.get("encoding", {}).get("y", {})
+        if isinstance(y.get("title"), str):
+            y["title"] = textwrap.wrap(y["title"], int(height / 5.5) + 3, break_long_words=False)
+        if (colour := part.get("encoding", {}).get("color", {})).get("type") == "quantitative":
+            colour["title"] = textwrap.wrap(colour["title"], int(width / 5.5), break_long_words=False)
+            colour["legend"]["gradientLength"] = width
+    return spec
+
+
 def _style(names: list[str], categories: list[str]) -> Spec:
     if len(names) > len(COLOURS) * len(DASHES):
         scale = {"domain": categories, "range": COLOURS}
@@ -202,7 +218,6 @@ def _style(names: list[str], categories: list[str]) -> Spec:
             "detail": {"field": "series"},
         }
     legend = {
-        "columns": 3 if len(names) > 3 else 4,
         "symbolType": "stroke",
         "symbolSize": 500,
         "symbolStrokeWidth": 2,

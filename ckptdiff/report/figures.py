@@ -3,18 +3,21 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import natural, nearest
-from ckptdiff.report import charts, components
+from ckptdiff.report import bands, charts, components
 from ckptdiff.report.charts import Point, Spec
+from ckptdiff.report.metric_names import spelt
 from ckptdiff.report.text import safe
 from ckptdiff.selectors import Selector
 from ckptdiff.store.query import Row, Session
 
 WHOLE_MODEL = "whole model"
 MOST_HEAT_ROWS = 100
+OF_RUNS = ("loss", "metric", "lr", "drift", "moments")  # the kinds with a line for each run, or each cohort
 
 DIVERGENCE = """select run_a, run_b, step, l2, l1, cosine, is_estimate, relation
 from divergence inner join relations using (run_a, run_b)"""
@@ -27,8 +30,8 @@ where coalesce(loss_name, 'loss') = $name"""
 RATES = "select run, cohort, step, lr from learning_rates inner join runs using (run)"
 METRIC = """select run, cohort, step, value from metrics inner join runs using (run)
 where name = $name and is_epoch = $is_epoch::boolean"""
-DRIFT = "select run, cohort, step, l2, rel_l2, is_estimate from drift inner join runs using (run)"
-DRIFT_BY = """select run_b as run, cohort, step_b as step, sqrt(sum(l2 * l2)) as l2,
+DRIFT = "select run, cohort, step, since_step, l2, rel_l2, is_estimate from drift inner join runs using (run)"
+DRIFT_BY = """select run_b as run, cohort, step_b as step, step_a as since_step, sqrt(sum(l2 * l2)) as l2,
     sqrt(sum(l2 * l2) / nullif(sum(l2_a * l2_a), 0)) as rel_l2
 from diffs inner join runs on run = run_b
 where kind = 'initial' and role = 'weight' and name in (select unnest($names))
@@ -38,8 +41,9 @@ LAYERS = """select coalesce('layer ' || layer, name) as series, step_b as step,
 from diffs
 where kind = $kind and role = 'weight' and name in (select unnest($names)) and run_b in (select unnest($runs))
 group by all"""
-SPREAD = """select cohort, step, name, metric, n_runs, mean, mean - std as low, mean + std as high, is_estimate
-from seed_spread where name in (select unnest($names)) and n_runs > 1"""
+SPREAD = """select cohort, step, since_step, name, metric, n_runs, mean, mean - std as low, mean + std as high,
+    is_estimate
+from seed_spread where name in (select unnest($names)) and metric in (select unnest($metrics)) and n_runs > 1"""
 GRADIENT_STEPS = "select run, step, grad_norm, snr from gradient_steps"
 GRADIENTS = "select run, step, name, mean_grad_norm, snr from gradients"
 SPREAD_METRICS = {
@@ -57,6 +61,7 @@ class NothingToPlot(CkptdiffError):
 
 @dataclass(frozen=True, slots=True)
 class Panel:
+    key: str  # as --panel names it
     group: str
     metric: str
     sql: str
@@ -71,6 +76,8 @@ class Request:
     most_points: int = 1000
     most_pairs: int = 200
     metrics: Sequence[str] = ()
+    by: str | None = None  # cohort, or else there is a line for each run
+    keys: Sequence[str] = ()  # the panels to keep; all, if there are none
 
 
 class Figures:
@@ -89,10 +96,20 @@ class Figures:
             )
         if kind in ("metric", "lr") and (request.groups or request.summed):
             raise CkptdiffError(f"plot {kind} draws no tensors, so it takes neither --group nor --sum.")
+        if request.by and kind not in OF_RUNS:
+            raise CkptdiffError(f"plot {kind} takes no --by, which is for {', '.join(OF_RUNS)}.")
         draw: Callable[[Request], Iterator[Panel]] = getattr(self, f"_{kind}")
         if panels := list(draw(request)):
-            return panels
+            return _chosen_panels(panels, request.keys)
         raise NothingToPlot(f"there is no {kind} to plot: that needs {NEEDS[kind]}.")
+
+    def grouping(self, kind: str, runs: Sequence[str]) -> str | None:
+        """For a figure that stands alone: by cohort, where that tells settings apart."""
+        return "cohort" if kind in OF_RUNS and not runs and self._bands.are_telling else None
+
+    @cached_property
+    def _bands(self) -> bands.Bands:
+        return bands.Bands(self._session)
 
     def _runs(self) -> list[str]:
         query = "select run from runs union select run from gradient_steps union select run from gradients"
@@ -113,27 +130,18 @@ class Figures:
     def _lines(
         self, request: Request, group: str, sql: str, params: dict[str, Any], metrics: dict[str, str]
     ) -> Iterator[Panel]:
+        """`metrics` has the title of each column to draw."""
         rows = [row for row in self._session.rows(sql, params) if _is_of(row, request.runs)]
         names = _chosen_series(rows, request.most_pairs)
         for column, title in metrics.items():
-            points = [
-                Point(
-                    name,
-                    row["step"],
-                    row[column],
-                    row.get("is_estimate", False),
-                    row.get("relation") or row.get("cohort") or "runs",
-                )
-                for row in rows
-                if (name := _series(row)) in names and row[column] is not None
-            ]
-            if points:
-                yield Panel(
-                    group,
-                    title,
-                    _with_values(sql, params),
-                    charts.lines(points, title, request.most_points, list(names)),
-                )
+            key, shown_sql = params.get("name", column), _with_values(sql, params)
+            if request.by == "cohort":
+                if points := list(self._bands.points(rows, column)):
+                    spec = charts.lines(points, title, request.most_points)
+                    yield Panel(key, f"{group}; {bands.MEANING}", title, shown_sql, spec)
+            elif points := [_point(row, column) for row in rows if _series(row) in names and row[column] is not None]:
+                spec = charts.lines(points, title, request.most_points, list(names))
+                yield Panel(key, group, title, shown_sql, spec)
 
     def _divergence(self, request: Request) -> Iterator[Panel]:
         metrics = {"l2": "L2 distance", "l1": "L1 distance", "cosine": "cosine"}
@@ -177,7 +185,10 @@ class Figures:
                 )
 
     def _drift(self, request: Request) -> Iterator[Panel]:
-        metrics = {"l2": "L2 distance from the first checkpoint", "rel_l2": "the same, over its norm"}
+        metrics = {
+            "l2": "L2 distance from the first checkpoint",
+            "rel_l2": "relative distance from the first checkpoint",
+        }
         if not request.groups:
             yield from self._lines(request, f"{WHOLE_MODEL}, as one vector", DRIFT, {}, metrics)
         for group in request.groups:
@@ -208,34 +219,21 @@ class Figures:
                 ]
                 if points:
                     spec = charts.heat_map(sorted(points, key=lambda point: order[point.series]), title)
-                    yield Panel(f"{group or 'each layer'}, {whose}", title, _with_values(LAYERS, params), spec)
+                    yield Panel(kind, f"{group or 'each layer'}, {whose}", title, _with_values(LAYERS, params), spec)
 
     def _spread(self, request: Request) -> Iterator[Panel]:
         groups = {group: self._names(group) for group in request.groups} or {WHOLE_MODEL: ["*"]}
-        every_row = self._session.rows(SPREAD, {"names": [name for names in groups.values() for name in names]})
+        params = {"names": [name for names in groups.values() for name in names], "metrics": list(SPREAD_METRICS)}
+        every_row = self._session.rows(SPREAD, params)
         for group, names in groups.items():
             # More bands than colours cannot be read, so take tensors evenly through the depth, and say so.
             count, names = len(names), sorted(names, key=natural)[:: (len(names) - 1) // len(charts.COLOURS) + 1]
             label = group + f" ({len(names)} of {count} tensors)" * (len(names) < count)
-            rows = [row for row in every_row if row["name"] in names]
-            by_cohort = len({row["cohort"] for row in rows}) > 1 or names == ["*"]
+            sql = _with_values(SPREAD, params | {"names": names})
             for metric, title in SPREAD_METRICS.items():
-                points = [
-                    Point(
-                        ": ".join([r["cohort"]] * by_cohort + [r["name"]] * (r["name"] != "*")),
-                        *(r["step"], r["mean"], r["is_estimate"], r["cohort"], r["low"], r["high"]),
-                    )
-                    for r in rows
-                    if r["metric"] == metric
-                ]
-                if points:
-                    sql = _with_values(SPREAD, {"names": names})
-                    yield Panel(
-                        f"{label}, mean ± one std across seeds",
-                        title,
-                        sql,
-                        charts.lines(points, title, request.most_points),
-                    )
+                if rows := [row for row in every_row if row["name"] in names and row["metric"] == metric]:
+                    spec = charts.lines(_spread_points(rows), title, request.most_points)
+                    yield Panel(metric, f"{label}; {bands.MEANING}", title, sql, spec)
 
     def _gradients(self, request: Request) -> Iterator[Panel]:
         running = {"grad_norm": "gradient norm", "snr": "running signal-to-noise"}
@@ -249,6 +247,7 @@ class Figures:
             first, second = (f"component {i + 1}: {share:.0%} of the variance" for i, share in enumerate(shares))
             title = "paths of the runs"
             yield Panel(
+                "map",
                 "estimated from sketches; the large dot is the last checkpoint",
                 title,
                 components.SKETCHES_SHOWN,
@@ -268,6 +267,32 @@ NEEDS = {
     "gradients": "gradients in the store, from ckptdiff run or per_sample_gradients",
     "map": "three different checkpoints of one model, scanned without --only",
 }
+
+
+def _chosen_panels(panels: list[Panel], keys: Sequence[str]) -> list[Panel]:
+    """In the order asked for, within each group."""
+    known, groups = list(dict.fromkeys(panel.key for panel in panels)), [panel.group for panel in panels]
+    for key in (key for key in keys if not spelt(key, known)):
+        raise CkptdiffError(f"this plot has no panel {key}. It has: {', '.join(known)}.")
+    order = [spelt(key, known) for key in keys] or list(known)
+    chosen = (panel for panel in panels if panel.key in order)
+    return sorted(chosen, key=lambda panel: (groups.index(panel.group), order.index(panel.key)))
+
+
+def _point(row: Row, column: str) -> Point:
+    category = row.get("relation") or row.get("cohort") or "runs"
+    return Point(_series(row), row["step"], row[column], row.get("is_estimate", False), category)
+
+
+def _spread_points(rows: list[Row]) -> Iterator[Point]:
+    has_cohorts, has_windows = (len({row[column] for row in rows}) > 1 for column in ("cohort", "since_step"))
+    for row in rows:
+        series = (
+            row["cohort"] if row["name"] == "*" else f"{row['cohort']}: {row['name']}" if has_cohorts else row["name"]
+        )
+        if has_windows:
+            series += f", since step {row['since_step']}"
+        yield Point(series, row["step"], row["mean"], row["is_estimate"], row["cohort"], row["low"], row["high"])
 
 
 def _is_of(row: Row, runs: Sequence[str]) -> bool:

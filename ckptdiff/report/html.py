@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ckptdiff.report.answers import Answers, spread_sentences
+from ckptdiff.report.answers import Answers
 from ckptdiff.report.figures import NEEDS, Figures, NothingToPlot, Request
 from ckptdiff.report.render import figure_data, page, write_file
+from ckptdiff.report.seeds.cohorts import comparisons
 from ckptdiff.store.query import Session
 
 # These keep a study of 100 runs and 100 steps readable, and its report under 10 MB.
@@ -23,9 +24,6 @@ FAMILIES = """select family_of(name) as family from weight_names
 inner join (select name, max(list_product(shape::bigint[])) as numel from stored('architectures')
     where shape <> '[]' group by name) using (name)
 where not is_buffer and not contains(name, '[') group by family order by sum(numel) desc, family limit ?"""
-COHORTS = """select cohort_a, cohort_b, step, name, n_a, n_b, mean_a, mean_b, effect, verdict from cohort_diffs
-where metric = 'drift' qualify step = max(step) over (partition by cohort_a, cohort_b)
-order by verdict = 'larger than seed noise' desc, name = '*' desc, abs(effect) desc nulls last limit 12"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +45,7 @@ SECTIONS = (
     Section(
         "spread",
         "Spread across seeds",
-        "Reruns and forks count once. A change inside the band is seed noise.",
+        "Reruns, forks and runs that share a start count once. The band is one standard deviation, and no test.",
     ),
     Section("drift", "How far each run has moved", "From its own first checkpoint."),
     Section(
@@ -99,8 +97,8 @@ def write_report(session: Session, answers: Answers, path: Path) -> None:
         answers=answers,
         diagnosis=answers.diagnosis,
         findings=answers.diagnosis.findings,
-        spread=spread_sentences(answers),
-        cohorts=session.rows(COHORTS) if len({run["cohort"] for run in answers.runs}) > 1 else [],
+        spread=[sentence for of_cohort in answers.spread.values() for sentence in of_cohort],
+        cohorts=comparisons(session, "drift", None) if len({run["cohort"] for run in answers.runs}) > 1 else [],
         sections=sections,
         figures=[section["panels"] for section in sections if section["panels"]],
         most=MOST_LISTED,

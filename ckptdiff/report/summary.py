@@ -1,6 +1,7 @@
 """The answers on one screen."""
 
-from ckptdiff.report.answers import Answers, spread_sentences
+from ckptdiff.names import natural
+from ckptdiff.report.answers import Answers
 from ckptdiff.report.diagnosis import Diagnosis, Finding
 from ckptdiff.report.text import counted, safe, table, wrapped
 
@@ -25,48 +26,62 @@ def check_lines(diagnosis: Diagnosis, fail_on: str, width: int) -> list[str]:
     return lines
 
 
-def summary_lines(answers: Answers, width: int = 80) -> list[str]:
+def summary_lines(answers: Answers, width: int = 80, everything: bool = False) -> list[str]:
     findings = answers.diagnosis.findings
     lines = wrapped(answers.diagnosis.verdict, width, hanging="")
-    crowded = len(answers.runs) > MOST_RUNS // 2
-    for index, finding in enumerate(findings[:MOST_FINDINGS]):
+    crowded = len(answers.runs) > MOST_RUNS // 2 and not everything
+    listed = findings if everything else findings[:MOST_FINDINGS]
+    for index, finding in enumerate(listed):
         lines += finding_lines(finding, width, with_message=index == 0 or not crowded)
-    if hidden := len(findings[MOST_FINDINGS:]):
+    if hidden := len(findings) - len(listed):
         lines.append(f"and {counted(hidden, 'more finding')}: `ckptdiff check` lists them all.")
     if answers.runs:
-        lines += ["", *_run_lines(answers, width), ""]
-        sentences = spread_sentences(answers)
-        notes = [*sentences[:MOST_COHORTS], *answers.gaps(), answers.optimizer(), answers.diagnosis.coverage.sentence]
-        if len({run["cohort"] for run in answers.runs}) > 1 and len(sentences) > 1:
-            notes.append(f"`ckptdiff cohorts` sets the {len(sentences)} cohorts side by side.")
-        lines += [line for note in notes for line in wrapped(note, width)]
+        lines += ["", *_run_lines(answers, width, everything), ""]
+        notes = [*_cohort_notes(answers, everything), *answers.gaps(), answers.optimizer()]
+        lines += [line for note in (*notes, answers.diagnosis.coverage.sentence) for line in wrapped(note, width)]
     if answers.problems:
         causes = ", ".join(dict.fromkeys(problem["cause"] for problem in answers.problems))
         lines += wrapped(f"Problems: {causes}. See: ckptdiff sql 'from problems'", width)
     return lines
 
 
-def _run_lines(answers: Answers, width: int) -> list[str]:
+def _cohort_notes(answers: Answers, everything: bool) -> list[str]:
+    spreads = list(answers.spread.values())
+    notes = [note for of_cohort in (spreads if everything else spreads[:MOST_COHORTS]) for note in of_cohort]
+    cohorts = sorted({run["cohort"] for run in answers.runs}, key=natural)
+    if everything and spreads and (lone := [cohort for cohort in cohorts if cohort not in answers.spread]):
+        notes.append(f"No two seeds at one step: {', '.join(lone)}.")
+    if len(cohorts) > 1 and spreads:
+        notes.append(f"`ckptdiff seeds` sets the {len(cohorts)} cohorts side by side.")
+    return notes
+
+
+def _run_lines(answers: Answers, width: int, everything: bool) -> list[str]:
     runs = answers.runs
-    if len(runs) > MOST_RUNS:  # those that are related to another first
+    if len(runs) > MOST_RUNS and not everything:  # those that are related to another first
         related = [run for run in runs if run["relation"] not in ("", "independent")]
         runs = [run for run in runs if run in (related or runs)[: MOST_RUNS // 2]]
     losses = {run["loss_name"] or "loss" for run in runs if run["loss"] is not None}
     # Where the runs' losses are different metrics, each says which.
-    of_loss = {"loss": "loss", "which": "loss_name"} if len(losses) > 1 else dict.fromkeys(losses, "loss")
-    columns = ["run", "steps", *of_loss, "relation"]
+    extras = {"loss": "loss", "which": "loss_name"} if len(losses) > 1 else dict.fromkeys(losses, "loss")
+    if everything and len({run["cohort"] for run in runs}) > 1:
+        extras = {"cohort": "cohort"} | extras
+    columns = ["run", "steps", *extras, "relation"]
     rows, explained = [], 0
     for run in runs:
         steps = f"{run['first_step']}-{run['last_step']}" if run["n_checkpoints"] > 1 else str(run["last_step"])
-        rows.append([run["run"], steps, *(run[key] for key in of_loss.values()), run["relation"]])
+        rows.append([run["run"], steps, *(run[key] for key in extras.values()), run["relation"]])
     header, *body = table(columns, rows, digits=4)
     lines = [header]
     for run, line in zip(runs, body, strict=True):
         start = len(header) - len("relation")
         lines += [line] if len(line) <= width else [line[:start].rstrip(), *wrapped(line[start:], width, "    ")]
-        if run["evidence"] and (explained := explained + 1) <= MOST_EVIDENCE:
+        if run["evidence"] and (everything or (explained := explained + 1) <= MOST_EVIDENCE):
             lines += wrapped(run["evidence"], width, "    ")
     if len(runs) < len(answers.runs):
         tally = ", ".join(f"{n:,} {safe(kind)}" for kind, n in answers.relations.items())
-        lines += wrapped(f"and {counted(len(answers.runs) - len(runs), 'more run')}. Pairs of runs: {tally}.", width)
+        lines += wrapped(
+            f"and {counted(len(answers.runs) - len(runs), 'more run')}: --all lists them. Pairs of runs: {tally}.",
+            width,
+        )
     return lines

@@ -39,16 +39,24 @@ def some(names: Sequence[str]) -> str:
     return ", ".join(names[:NAMES_SHOWN]) + (f" and {len(names) - NAMES_SHOWN} more" if names[NAMES_SHOWN:] else "")
 
 
+def when(step: int, since_step: int | None) -> str:
+    return f"at step {step}" if since_step is None else f"from step {since_step} to {step}"
+
+
 def size(nbytes: float) -> str:
     power = min(4, int(math.log10(max(nbytes, 1)) // 3))
     return f"{nbytes / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def is_numeric(rows: Rows, column: int) -> bool:
+    return all(type(row[column]) in (int, float, Decimal, type(None)) for row in rows)
 
 
 def table(columns: Sequence[str], rows: Rows, width: int | None = None, digits: int = 6) -> list[str]:
     """Aligned lines. Nothing is ever cut: given a width, the last column wraps if that helps."""
     cells = [[safe(name) for name in columns], *([shown(value, digits) for value in row] for row in rows)]
     widths = [max(len(line[i]) for line in cells) for i in range(len(columns))]
-    is_number = [all(type(row[i]) in (int, float, Decimal, type(None)) for row in rows) for i in range(len(columns))]
+    is_number = [is_numeric(rows, index) for index in range(len(columns))]
     indent = sum(widths[:-1]) + 2 * (len(columns) - 1)
     lines = []
     for line in cells:

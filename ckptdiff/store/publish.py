@@ -9,7 +9,7 @@ from ckptdiff.catalog.entry import Entry, Pairs
 from ckptdiff.catalog.reconcile import Reconciled
 from ckptdiff.formats.tensors import shape_text
 from ckptdiff.records import CheckpointId, Pair, Problem
-from ckptdiff.store.commit import commit
+from ckptdiff.store.commit import commit, current
 from ckptdiff.store.entries import UNREAD_CONFIG, copies_frame, entries_frame, read_pairs
 from ckptdiff.store.frames import Frames
 from ckptdiff.store.manifest import Manifest
@@ -63,6 +63,10 @@ class Publisher:
         self.store = Snapshot(self.store.volume, manifest)
         if changes.superseded or changes.renamed:
             self.pairs = read_pairs(self.store)
+
+    def catch_up(self) -> None:
+        """For a second plan, which must know the pairs that the first has stored."""
+        self.pairs = read_pairs(current(self.store.volume))
 
     def deliver(self, delivery: Delivery, reads: Collection[str], writes: Collection[str]) -> None:
         self.commit(lambda store: publish(store, delivery), reads, writes)

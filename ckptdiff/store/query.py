@@ -6,6 +6,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
@@ -30,11 +31,22 @@ Row = dict[str, Any]
 UNKNOWN_NAME = re.compile(
     r"(?:with name|Referenced column|column named) \"?([^\s\"]+)\"?(?: does not exist| not found)?"
 )
-# These have a row for each checkpoint at most. As tables, they spare each view above them their binding.
+# These have about a row for each checkpoint or pair of runs. As tables, they spare the views above them their binding.
 SMALL_VIEWS = (
-    *("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "counted", "role_totals", "lineage"),
+    *("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "originals", "role_totals", "lineage"),
     *("finite_checkpoints", "intervals", "optimizer_changes", "new_phases", "state_changes", "peak_rates", "moves"),
-    *("drift", "peers", "each_finding", "coverage", "losses", "tying"),
+    *("drift", "peers", "each_finding", "coverage", "losses", "tying", "spoilt_weights", "recorded_seeds"),
+    *(
+        "seed_groups",
+        "counted",
+        "seed_partners",
+        "lost_seeds",
+        "drift_spans",
+        "drift_windows",
+        "window_drifts",
+        "cohort_pairs",
+    ),
+    "shared_starts",
 )
 # A missing extension must be an error, not a download.
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}
@@ -84,6 +96,10 @@ class Session:
         with _explained(self._volume):
             relation = self.relation(query, params)
             return pl.DataFrame(relation) if relation is not None else pl.DataFrame()
+
+    def write_parquet(self, view: str, path: Path, metadata: Mapping[str, str]) -> None:
+        query = f"copy {view} to $path (format parquet, kv_metadata $metadata)"
+        self.table(query, {"path": str(path), "metadata": dict(metadata)})
 
     def set_thresholds(self, thresholds: Mapping[str, float]) -> None:
         check_thresholds(thresholds)

@@ -11,7 +11,8 @@ close as materialized (
     from reseeded
     inner join (select run as run_a, step, l2 as norm_a from norms) using (run_a, step)
     inner join (select run as run_b, step, l2 as norm_b from norms) using (run_b, step)
-    where abs(norm_a - norm_b) < 0.05 * moved
+    cross join thresholds
+    where abs(norm_a - norm_b) < rerun_gap * moved
 ),
 
 -- A sketch is large, so only those that are needed enter a join.
@@ -37,5 +38,6 @@ select
         seed_b, run_a, seed_a, digits(distance), digits(moved)
     ) as message
 from measured
-where distance < 0.05 * moved
+cross join thresholds
+where distance < rerun_gap * moved
 qualify row_number() over (partition by run_b order by run_a) = 1

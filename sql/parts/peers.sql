@@ -1,6 +1,13 @@
--- One row per sound checkpoint that counts as a seed, where its cohort has enough of them at that step to show an outlier.
+-- One row per sound checkpoint that is no copy of another run's, where its cohort has enough of them at that step to show an outlier.
+with uncopied as (
+    select cohort, run, step
+    from scanned
+    inner join originals using (run)
+    qualify row_number() over (partition by original, step order by precedence) = 1
+)
+
 select coalesce(among, cohort) as cohort, run, step, its_settings
-from counted
+from uncopied
 left join strays using (run)
 semi join sound_checkpoints using (run, step)
 cross join thresholds

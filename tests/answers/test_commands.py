@@ -29,7 +29,8 @@ def test_the_summary_fits_a_screen_and_leads_with_the_verdict(study):
         "identical to seed1",
         "fork of seed2: equal at 20, apart at 30",
         "config: data_seed",
-        "Across 4 seeds",
+        "Across 3 seeds",
+        "0 by nondeterminism",
     ):
         assert words in text
 
@@ -61,6 +62,12 @@ def test_the_summary_fits_a_screen_and_leads_with_the_verdict(study):
         (["plot", "moments", "--out", "x.png"], "needs checkpoints with Adam's state"),
         (["plot", "drift", "--out", "x.jpg"], "must end in"),
         (["plot", "drift", "--group", "emc", "--out", "x.svg"], "matches no tensor"),
+        (["plot", "drift", "--panel", "l3", "--out", "x.svg"], "It has: l2, rel_l2"),
+        (["plot", "drift", "--size", "3x2", "--out", "x.svg"], "add in, cm"),
+        (["plot", "layers", "--by", "run", "--out", "x.svg"], "takes no --by"),
+        (["export"], "--parquet DIR"),
+        (["seeds", "--metric", "drfit"], "nearest: drift"),
+        (["seeds", "--metric", "drift", "--step", "9"], "Try --step 3"),
         (["cohorts"], "needs two cohorts"),
         (["run", "python", "train.py"], "is no file"),
     ],

@@ -26,8 +26,9 @@ GRAINS = {
     "config_diffs": "run_a, run_b, key",
     "metrics": "run, step, name", "settings": "run, step, key", "learning_rates": "run, step",
     "direction": "run, step", "agreement": "run_a, run_b, step", "coverage": "run, kind", "lineage": "run",
+    "seed_groups": "run", "noise_sources": "cohort, step, name, source",
 }  # fmt: skip
-SEEDS = ("seed1", "seed1_shuffled", "seed2", "seed3")  # the rerun and the fork count once
+SEEDS = ("seed1", "seed2", "seed3")  # the rerun, the reshuffle and the fork count once
 
 
 def load(study, run, step):
@@ -163,11 +164,11 @@ def test_seed_spread_counts_reruns_and_forks_once(name, study):
             name,
         )
     }
-    assert found.keys() == {*expected, "exp_avg_sq_mean", "update_rms"}
+    assert found.keys() == {*expected, "exp_avg_sq_mean", "update_rms", *["loss"] * (name == "*")}
     for metric, values in expected.items():
         values = list(map(float, values))
         assert found[metric] == close(
-            (4, statistics.mean(values), statistics.stdev(values), min(values), max(values)), rel=1e-5
+            (3, statistics.mean(values), statistics.stdev(values), min(values), max(values)), rel=1e-5
         )
 
 
@@ -186,8 +187,8 @@ def test_nan_stays_visible_and_buffers_stay_out(root, store):
         (False, False),
         *[(True, True)] * 2,
     ]
-    assert rows(store, "select mean, std, min from seed_spread where name = '*' and metric = 'l2'") == [
-        close((math.nan,) * 3)
+    assert rows(store, "select n_runs, diverged from seed_spread where name = 'causal' and metric = 'l2'") == [
+        (0, ["seed3"])
     ]
     assert rows(store, "select distinct cosine from diffs where name = 'zero'") == [(None,)]
     assert rows(store, "select kind, run, name from findings") == [("non_finite", "seed3", "enc.bias")]
@@ -225,12 +226,3 @@ def test_a_moved_store_opens_in_plain_duckdb_and_polars(study, tmp_path, monkeyp
         assert connection.sql(query).fetchall() == rows(study.store, query) == rows(".", query)
     files = connection.sql("select getvariable('files')['tensors']").fetchall()[0][0]
     assert pl.read_parquet(files, glob=False).height == value(study.store, "select count(*) from tensors")
-
-
-@pytest.mark.parametrize(("gap", "verdict"), [(3.6, "within seed noise"), (3.9, "larger than seed noise")])
-def test_three_seeds_on_each_side_need_the_t_test_too(gap, verdict, root, store):
-    """With a spread of 1, t is gap * sqrt(3 / 2), and Student's 99.5% point at four degrees is 4.604."""
-    for cohort, seed in itertools.product((0, 1), range(3)):
-        save(root / f"c{cohort}_{seed}/step1.pt", {"w": torch.tensor([10 + seed + gap * cohort])})
-    ckptdiff.scan(root, store, cohort="c.")
-    assert rows(store, "select effect, verdict from cohort_diffs where name = 'w'") == [(close(gap), verdict)]

@@ -9,9 +9,10 @@ import numpy as np
 
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import nearest
+from ckptdiff.report.metric_names import direction_of
 from ckptdiff.report.text import counted, table, wrapped
 from ckptdiff.report.timeline.best import verdict
-from ckptdiff.report.timeline.curves import Curve, direction_of, main_curves
+from ckptdiff.report.timeline.curves import Curve, main_curves
 from ckptdiff.report.timeline.events import Event, events_of
 from ckptdiff.store.query import Row, Session
 

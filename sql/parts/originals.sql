@@ -1,5 +1,5 @@
--- One row per run and step that counts as a seed of its cohort. Runs that are equal at any step after 0
--- (reruns, forks) count once, through the one that starts first and has most checkpoints.
+-- One row per run. Those of a cohort that are equal at any step after 0, as reruns and forks are, have one `original`.
+-- Of several runs that count once, the one with the lowest `precedence` stands for all.
 with recursive contents as (
     select run, step, digest
     from scanned
@@ -20,16 +20,14 @@ copies as (
     where step > 0
 ),
 
-lineages (run, lineage) as (
+reached (run, original) as (
     select run, run from runs
     union
-    select other, lineage
-    from lineages
+    select other, original
+    from reached
     inner join (select run, twin as other from copies union select twin, run from copies) using (run)
 )
 
-select cohort, run, step
-from scanned
-inner join runs using (run)
-inner join (select run, min(lineage) as lineage from lineages group by run) using (run)
-qualify row_number() over (partition by lineage, step order by first_step, n_checkpoints desc, run) = 1
+select run, cohort, original, row_number() over (order by first_step, n_checkpoints desc, run) as precedence
+from runs
+inner join (select run, min(original) as original from reached group by run) using (run)

@@ -1,0 +1,1 @@
+"""What several seeds say: a table for a paper, and two cohorts side by side."""

@@ -1,0 +1,59 @@
+"""Each cohort's oddest seed, and whether chance explains it."""
+
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ckptdiff.report.seeds.chance import largest_q, p_values
+from ckptdiff.report.seeds.samples import Sample
+from ckptdiff.report.text import shown
+from ckptdiff.store.query import Session
+
+FEWEST_SEEDS = 3
+
+
+class Deviation(NamedTuple):
+    sample: Sample
+    run: str
+    centre: float  # of the other seeds
+    spread: float
+
+    @property
+    def size(self) -> float:
+        return (self.sample.values[self.run] - self.centre) / self.spread
+
+    @property
+    def t(self) -> tuple[float, float]:
+        """With its degrees of freedom: the others' mean is uncertain too."""
+        n_others = len(self.sample.values) - 1
+        return self.size / math.sqrt(1 + 1 / n_others), n_others - 1
+
+
+def oddest_sentences(session: Session, samples: Mapping[str, Sequence[Sample]]) -> Iterator[str]:
+    """Each p is multiplied by all the seeds and metrics of the table, since the oddest was picked from those."""
+    deviations = {cohort: [each for sample in of for each in _deviations(sample)] for cohort, of in samples.items()}
+    n_tried = sum(map(len, deviations.values()))
+    for cohort, found in deviations.items():
+        if not found:
+            continue
+        p, oddest = min(
+            zip(p_values(session, [each.t for each in found]), found, strict=True), key=lambda pair: pair[0]
+        )
+        chance = "Chance could give that."
+        if p * n_tried <= largest_q(session):
+            chance = f"That is more than chance explains (p = {shown(p * n_tried, 2)}, corrected for {n_tried} tries)."
+        yield (
+            f"Oddest seed{f' of {cohort}' if len(samples) > 1 else ''}: {oddest.run}. Its {oddest.sample.metric} is "
+            f"{shown(oddest.sample.values[oddest.run], 4)}, {abs(oddest.size):.1f} standard deviations "
+            f"{'above' if oddest.size > 0 else 'below'} the other seeds' mean of {shown(oddest.centre, 4)}. {chance}"
+        )
+
+
+def _deviations(sample: Sample) -> Iterator[Deviation]:
+    """Where the other seeds tie, as they may in an accuracy, the spread of all of them is the only scale."""
+    for run in sample.values if len(sample.values) >= FEWEST_SEEDS else ():
+        others = [value for other, value in sample.values.items() if other != run]
+        centre, spread = statistics.fmean(others), statistics.stdev(others) or sample.std or 0
+        if spread > 1e-6 * abs(centre):
+            yield Deviation(sample, run, centre, spread)

@@ -1,0 +1,62 @@
+"""Each cohort's spread across seeds, in a sentence or two."""
+
+from collections import defaultdict
+
+from ckptdiff.names import by_value, natural
+from ckptdiff.report.text import counted, shown, some
+from ckptdiff.store.query import Row, Session
+
+SOURCES = ("nondeterminism", "data order", "initialisation")
+SPREAD = """
+select cohort, step, metric, n_runs, mean, std, is_estimate, diverged, since_step, n_pairs from seed_spread
+where name = '*' and metric in ('drift', 'distance') and n_runs + n_diverged > 1
+qualify max((n_runs + n_diverged, step)) over (partition by cohort, step)
+    = max((n_runs + n_diverged, step)) over (partition by cohort)"""
+NOISE = """
+select cohort, step, source, distance from noise_sources where name = '*'
+qualify step = max(step) over (partition by cohort)"""
+ONE_START = "select distinct cohort from seed_groups where varies_in = 'data order'"
+
+
+def spread_sentences(session: Session) -> dict[str, list[str]]:
+    """By cohort, for those with two seeds."""
+    spread, noise = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
+    for grouped, query in ((spread, SPREAD), (noise, NOISE)):
+        for row in session.rows(query):
+            grouped[row["cohort"]].append(row)
+    one_start = {row["cohort"] for row in session.rows(ONE_START)}
+    sentences = {}
+    for cohort in sorted(spread, key=by_value):
+        sentences[cohort] = [
+            _of_seeds(sorted(spread[cohort], key=lambda row: row["metric"], reverse=True), cohort in one_start)
+        ]
+        if len(noise[cohort]) > 1:
+            rows = sorted(noise[cohort], key=lambda row: SOURCES.index(row["source"]))
+            parts = ", ".join(f"{shown(row['distance'], 3)} by {row['source']}" for row in rows)
+            sentences[cohort].append(f"Apart at step {rows[0]['step']}: {parts}.")
+    return sentences
+
+
+def _of_seeds(rows: list[Row], has_one_start: bool) -> str:
+    first, n = rows[0], max(row["n_runs"] for row in rows)
+    whose = ("" if first["cohort"] == "all" else f" of {first['cohort']}") + (
+        " from one start" if has_one_start else ""
+    )
+    parts = [_figure(row, n) for row in rows if row["n_runs"]]
+    sentence = f"Across {counted(n, 'seed')}{whose}, at step {first['step']}: {', '.join(parts) or 'nothing is finite'}"
+    sentence += " (mean ± standard deviation)." if any(row["std"] is not None for row in rows) else "."
+    diverged = sorted({run for row in rows for run in row["diverged"]}, key=natural)
+    return f"{sentence} Diverged, and left out: {some(diverged)}." if diverged else sentence
+
+
+def _figure(row: Row, n_seeds: int) -> str:
+    words = f"{'drift' if row['metric'] == 'drift' else 'apart by'} {shown(row['mean'], 3)}"
+    if row["std"] is not None:
+        words += f" ± {shown(row['std'], 2)}"
+    if row["since_step"]:
+        words += f" since step {row['since_step']}"
+    if row["metric"] == "distance" and row["n_pairs"] < n_seeds * (n_seeds - 1) // 2:
+        words += f" in the {counted(row['n_pairs'], 'pair')} measured"
+    elif row["n_runs"] < n_seeds:
+        words += f" in {row['n_runs']} of them"
+    return f"{words} (estimated)" if row["is_estimate"] else words
