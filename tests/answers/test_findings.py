@@ -183,3 +183,12 @@ def test_a_run_that_is_far_off_at_one_step_is_no_outlier(root, store):
                 {"w": weights(9 * seed + step, w=(50, 50))["w"] * (1 + (seed == step == 0))},
             )
     assert findings(root, store) == []
+
+
+@pytest.mark.parametrize(("copied", "kinds"), [("q", []), ("qkvo", [("cloned_layers",)])])
+def test_one_matrix_that_is_like_another_layers_is_no_cloned_layer(copied, kinds, root, store):
+    state = weights(**{f"h.{layer}.{part}.weight": (16, 16) for layer in (0, 1) for part in "qkvo"})
+    state |= {f"h.1.{part}.weight": state[f"h.0.{part}.weight"] + 0.3 * state["h.1.q.weight"] for part in copied}
+    save(root / "step10.pt", state)
+    ckptdiff.scan(root, store)
+    assert rows(store, "select kind from findings") == kinds
