@@ -46,7 +46,7 @@ SMALL_VIEWS = (
         "window_drifts",
         "cohort_pairs",
     ),
-    "shared_starts",
+    *("shared_starts", "reseeded"),
 )
 # A missing extension must be an error, not a download.
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}

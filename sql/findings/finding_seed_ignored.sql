@@ -2,17 +2,17 @@
 -- Nothing shows which of the two is at fault, so it is the later by name.
 --   grain: run
 --   needs: another run with another recorded seed at one step, where run in (select unnest([run_a, run_b]) from reseeded)
-with norms as (
-    select run, step, sqrt(sq) as l2 from role_totals where role = 'weight'
+with heads as materialized (
+    from sketch_heads semi join (select unnest([run_a, run_b]) as run, step from reseeded) using (run, step)
 ),
 
 close as materialized (
-    select run_a, run_b, step, seed_a, seed_b, moved
+    select run_a, run_b, reseeded.step, seed_a, seed_b, moved
     from reseeded
-    inner join (select run as run_a, step, l2 as norm_a from norms) using (run_a, step)
-    inner join (select run as run_b, step, l2 as norm_b from norms) using (run_b, step)
+    inner join heads as a on a.run = run_a and a.step = reseeded.step
+    inner join heads as b on b.run = run_b and b.step = reseeded.step
     cross join thresholds
-    where abs(norm_a - norm_b) < rerun_gap * moved
+    where list_distance(a.head, b.head) < rerun_gap * moved
 ),
 
 -- A sketch is large, so only those that are needed enter a join.

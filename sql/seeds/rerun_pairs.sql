@@ -23,17 +23,28 @@ limits as materialized (
     inner join saves as b on b.run = run_b and b.step = a.step
     cross join thresholds
     qualify row_number() over (partition by run_a, run_b order by coalesce(a.moved, b.moved) is null, a.step) = 1
-        and abs(a.norm - b.norm) < widest
+),
+
+heads as materialized (
+    from sketch_heads semi join (select unnest([run_a, run_b]) as run, step from limits) using (run, step)
+),
+
+close as materialized (
+    select limits.*
+    from limits
+    inner join heads as a on a.run = run_a and a.step = limits.step
+    inner join heads as b on b.run = run_b and b.step = limits.step
+    where list_distance(a.head, b.head) < widest
 ),
 
 needed as materialized (
-    from sketches semi join (select unnest([run_a, run_b]) as run, step from limits) using (run, step)
+    from sketches semi join (select unnest([run_a, run_b]) as run, step from close) using (run, step)
 )
 
 select run_a, run_b from kin where is_on_record
 union
 select run_a, run_b
-from limits
-inner join needed as a on a.run = run_a and a.step = limits.step
-inner join needed as b on b.run = run_b and b.step = limits.step
+from close
+inner join needed as a on a.run = run_a and a.step = close.step
+inner join needed as b on b.run = run_b and b.step = close.step
 where sketch_distance(a, b) < widest
