@@ -21,5 +21,7 @@ def test_the_demo(tmp_path):
     assert (tmp_path / "ckptdiff-demo/report.html").exists()
     # Training gives other last digits on another CPU.
     readme = (PROJECT / "README.md").read_text()
-    for line in (line for line in shown.splitlines() if re.search("Nothing wrong|identical|fork|same start|Across|Apart", line)):
+    for line in (
+        line for line in shown.splitlines() if re.search("Nothing wrong|identical|fork|same start|Across|Apart", line)
+    ):
         assert " ".join(re.sub(r"\d\.\d+", "", line).split()) in " ".join(re.sub(r"\d\.\d+", "", readme).split())
