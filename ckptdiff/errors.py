@@ -8,6 +8,10 @@ class CkptdiffError(Exception):
     """A command could not do its job."""
 
 
+class MissingExtra(CkptdiffError):
+    """An optional dependency is not installed."""
+
+
 class CheckpointError(CkptdiffError):
     """One checkpoint cannot be read. A scan records it in `problems` and goes on."""
 
@@ -32,6 +36,6 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise CkptdiffError(
+        raise MissingExtra(
             f"this needs {module}, which is not installed. Run: pip install 'ckptdiff[{extra}]'"
         ) from error

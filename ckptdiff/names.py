@@ -23,6 +23,11 @@ BUFFER_ENDINGS = (
 )
 EMBEDDING = re.compile(r"(?<![^.])(wte|shared|tokens?|\w*emb\w*)\.weight$")
 HEAD = re.compile(r"(?<![^.])(\w*head|output\w*|decoder|embed_out|vocab_projector|out|unembed\w*)\.weight$")
+PARAMETER_NAME = re.compile(
+    r"\.(weight|bias)|(^|[._/])(kernel|gamma|beta|theta|params?|lora|layers?|blocks?|[wb]\d*|w[qkvo]|wte)($|[._/])"
+    r"|^(weight|bias)$|^(weight|bias)_|_(weight|bias)$",
+    re.IGNORECASE,
+)
 
 
 def without_wrappers(key: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ckptdiff.catalog.entry import Entry, History, home_of
 from ckptdiff.catalog.epochs import in_order_of_epochs
+from ckptdiff.formats.labels import ALIAS_WORD, label_of
 from ckptdiff.records import CheckpointId
 
 
@@ -36,8 +37,16 @@ def lone_folder(entry: Entry, home: str, name: str, root: str) -> RunFolder:
     return RunFolder(home, name, root, {0: replace(entry, id=CheckpointId(name, 0), home=home, header=header)})
 
 
+def _of_aliases(home: str, aliases: list[Entry], has_a_step: bool) -> RunFolder:
+    """`best` and `last` with no step are one run. The last is its step 0, and the others must be copies of it."""
+    first, *others = sorted(aliases, key=lambda each: ("best" in each.opened.place.stem.lower(), each.path))
+    if has_a_step:
+        return RunFolder(home, first.id.run, first.root, others=(first, *others))
+    return replace(lone_folder(first, home, first.id.run, first.root), others=tuple(others))
+
+
 def folders_of(opened: Iterable[Entry], runs: Mapping[str, History]) -> list[RunFolder]:
-    """A file with no step and no numbered neighbours is a run of its own."""
+    """A file with no step and no numbered neighbours is a run of its own, unless it is called `best` or `last`."""
     by_home: dict[str, list[Entry]] = defaultdict(list)
     for each in opened:
         by_home[each.opened.place.home].append(each)
@@ -50,6 +59,16 @@ def folders_of(opened: Iterable[Entry], runs: Mapping[str, History]) -> list[Run
         if max(history, default=0) or any(each.opened.place.step is not None for each in files):
             folders.append(RunFolder(home, files[0].id.run, files[0].root).holding(in_order_of_epochs(files, history)))
             continue
+        aliases = [each for each in files if ALIAS_WORD.search(each.opened.place.stem)]
+        is_beside_one = 0 in history and history[0].source and ALIAS_WORD.search(posixpath.basename(history[0].path))
+        if (
+            aliases
+            and (len(aliases) > 1 or is_beside_one)
+            and len({label_of(a.opened.place.stem) for a in aliases}) == 1
+        ):
+            folders.append(_of_aliases(home, aliases, has_a_step=bool(is_beside_one)))
+            files = [each for each in files if each not in aliases]
+            crowded.add(home)
         has_neighbour = home in crowded or any(old.source for old in history.values())
         is_alone = len(files) == 1 and not has_neighbour
         for each in files:

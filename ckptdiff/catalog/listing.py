@@ -39,7 +39,7 @@ def list_roots(asked: Listing, stored: Catalog, indexes: IndexCache) -> Listing:
     known = {entry.path for entry in stored.entries.values()}
     files: dict[str, Found] = {}
     unlisted: list[Problem] = []
-    data_sets: list[Problem] = []
+    passed_over: list[Problem] = []
     side_files: dict[str, File] = {}
     for root in asked.roots:
         walked = walk(root, asked.excluded)
@@ -47,9 +47,9 @@ def list_roots(asked: Listing, stored: Catalog, indexes: IndexCache) -> Listing:
         sources, closed = walked.sources, walked.problems
         sources, samples = without_samples(root, sources, known, lambda source: indexes.open(source, asked.naming))
         if not sources and not any(root_of(path, [root]) for path in known):
-            raise no_checkpoints(root, [*closed, *samples])
+            raise no_checkpoints(root, [*closed, *samples, *walked.of_plugins])
         unlisted += closed
-        data_sets += samples
+        passed_over += [*samples, *walked.of_plugins]
         for source in sources:
             files.setdefault(source.path, Found(root, source))
     others = [each for each in files.values() if asked.base is None or each.source != asked.base.source]
@@ -57,7 +57,7 @@ def list_roots(asked: Listing, stored: Catalog, indexes: IndexCache) -> Listing:
         asked,
         files=tuple(others or files.values()),
         side_files=tuple(side_files.values()),
-        problems=(*unlisted, *data_sets),
+        problems=(*unlisted, *passed_over),
         unlisted=tuple(problem.path for problem in unlisted if problem.path),
     )
 

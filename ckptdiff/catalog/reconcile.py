@@ -13,6 +13,7 @@ from ckptdiff.catalog.evidence import Evidence, EvidenceError
 from ckptdiff.catalog.folders import RunFolder, folders_of
 from ckptdiff.catalog.history import Outcome, abandoned_from, carried_on
 from ckptdiff.catalog.listing import Listing, root_of
+from ckptdiff.catalog.misread import without_misread
 from ckptdiff.catalog.recognise import Recognised, recognise
 from ckptdiff.catalog.reopen import reopened
 from ckptdiff.catalog.run_names import names_for
@@ -41,6 +42,7 @@ class Reconciled:
 
 
 def reconcile(stored: Catalog, listed: Listing, evidence: Evidence) -> Reconciled:
+    stored, misread = without_misread(stored, listed, evidence)
     known = recognise(stored, listed)
     results = evidence.open(known.others)
     opened = [each for each in results if isinstance(each, Entry)]
@@ -62,7 +64,7 @@ def reconcile(stored: Catalog, listed: Listing, evidence: Evidence) -> Reconcile
     }
     entries, unopened = reopened(entries, listed, stored.unconfigured, evidence)
     earlier = {new: old for old, new in renamed.items()}
-    superseded = tuple(each for outcome in outcomes.values() for each in outcome.superseded)
+    superseded = (*misread, *(each for outcome in outcomes.values() for each in outcome.superseded))
     updated = tuple(
         entry
         for (run, step), entry in entries.items()

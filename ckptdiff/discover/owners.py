@@ -5,7 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from ckptdiff.discover.places import COLLECTOR, RUN_MARK
+from ckptdiff.discover.places import COLLECTOR
+from ckptdiff.formats.labels import RUN_MARK
 
 # Folders that sort files by kind, and name no run: `logs/seed1` goes with `checkpoints/seed1`.
 BY_KIND = re.compile(

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from ckptdiff.formats.checkpoint import Source
+from ckptdiff.formats.labels import EXTENSION, NUMBER, RUN_MARK, WORDS, is_beside, is_network, label_of
 
-NUMBER = r"[-_=. ]?([0-9]{1,12})(?![0-9])(k(?![a-z]))?"
 STEP = re.compile(rf"(?<![a-z])(?:global_?step|steps?|iter(?:ation|s)?|it|updates?){NUMBER}", re.IGNORECASE)
 STEP_AFTER = re.compile(r"(?<![0-9a-z.])([0-9]{1,12})(k)?[-_ ]?(?:steps?|iters?)(?![a-z])", re.IGNORECASE)
 COUNTED = re.compile(
@@ -14,8 +14,12 @@ COUNTED = re.compile(
 )
 EPOCH = re.compile(r"(?<![a-z])(?:epoch|ep)[-_=. ]?([0-9]{1,12})(?![0-9])", re.IGNORECASE)
 LAST_NUMBER = re.compile(r"(?:^|[-_ ])([0-9]{1,12})(k)?$")
-RUN_MARK = re.compile(r"(?<![a-z])(?:seed|run|fold|trial)[-_=]?[0-9]+", re.IGNORECASE)
-EXTENSION = re.compile(r"(\.(pt|pth|ckpt|chkpt|safetensors|sft|torch|bin|tar|tmp|gguf|onnx))+$", re.IGNORECASE)
+QUANTISED = re.compile(r"(?<![a-z0-9])[it]?q[0-9](_[a-z0-9]+)*|-[0-9]{5}-of-[0-9]{5}", re.IGNORECASE)
+DATE = re.compile(r"(19|20)[0-9]{6}")
+# With DeepSpeed or FSDP, each of Lightning's checkpoints is a folder that is named as a file would be.
+LIGHTNING_FOLDER = re.compile(r"(?<=\.ckpt)/checkpoint$")
+# Lightning adds this where a name with the same step is taken, as by an earlier training in the folder.
+VERSION = re.compile(r"(?:.*(?:step|epoch)=[0-9]+.*|last)-(v[0-9]+)\.ckpt")
 
 STEP_FOLDER = re.compile(
     r"(tmp-)?((global_?step|step|iter(ation)?|checkpoint|ckpt|chkpt|epoch)[-_= ]?)+[0-9]+k?([-_.].*)?",
@@ -51,18 +55,18 @@ class Place:
 
 
 def place_of(root: str, source: Source, stored: Stored) -> Place:
-    inside = source.path.startswith(f"{root}/")
-    is_file = source.folder != source.path
-    stem = EXTENSION.sub("", posixpath.basename(source.path)) if is_file else ""
-    above = (root if inside else source.folder).split("/")
-    below = source.folder.removeprefix(root).split("/")[1:] if inside else []
-    if hub := HUB_SNAPSHOT.match(source.folder):
-        above, below = (
-            [],
-            [hub[2].replace("--", "/") + f"@{hub[3]}", *source.folder[hub.end() :].split("/")[1:]],
-        )
+    path = LIGHTNING_FOLDER.sub("", source.path)
+    inside, name = path.startswith(f"{root}/"), posixpath.basename(path)
+    is_file = source.folder != source.path or name.endswith(".ckpt")
+    folder = posixpath.dirname(path) if is_file else path
+    stem = EXTENSION.sub("", name) if is_file else ""
+    above = (root if inside else folder).split("/")
+    below = folder.removeprefix(root).split("/")[1:] if inside else []
+    if hub := HUB_SNAPSHOT.match(folder):
+        above, below = [], [hub[2].replace("--", "/") + f"@{hub[3]}", *folder[hub.end() :].split("/")[1:]]
+    versions = [version[1]] if (version := VERSION.fullmatch(name)) else []
 
-    number, is_step = _number_in(stem)
+    number, is_step = _number_in(QUANTISED.sub("", stem) if name.endswith(".gguf") else stem)
     folders = [*above, *below]
     own = _step_folder(folders, len(above) - 1, number, stored)
     if own is not None and (number is None or not is_step):
@@ -77,24 +81,24 @@ def place_of(root: str, source: Source, stored: Stored) -> Place:
     ]
     run = [name for index, name in names if index >= len(above)]
     marks = [mark for mark in RUN_MARK.findall(stem) if mark not in "/".join(name for _, name in names[-2:])]
-    run = [*run, *marks] or [name for _, name in names[-1:]]
+    run = [*([*run, *marks] or [name for _, name in names[-1:]]), *versions]
     last = names[-1][0] if names else 0
     home = [name for index, name in enumerate(folders[: last + 1]) if index != own]
     return Place(
         run=printable("/".join(run)) or "run",
-        home=printable("/".join([*home, *marks])) or "/",
+        home=printable("/".join([*home, *marks, *versions])) or "/",
         step=_step(stored, number, is_step),
         numbered=number is not None,
         stem=printable(stem or folders[-1]),
         is_counted=stored.step is None
         and stored.optimizer_step is not None
         and not is_step
-        and epoch_in(source.path) is not None,
+        and epoch_in(path) is not None,
     )
 
 
 def epoch_in(path: str) -> int | None:
-    return int(match[1]) if (match := EPOCH.search(posixpath.basename(path))) else None
+    return int(match[1]) if (match := EPOCH.search(posixpath.basename(LIGHTNING_FOLDER.sub("", path)))) else None
 
 
 def printable(path: str) -> str:
@@ -108,6 +112,10 @@ def _number_in(name: str) -> tuple[int | None, bool]:
     for pattern in (STEP, STEP_AFTER, COUNTED, LAST_NUMBER):
         if match := pattern.search(name):
             return int(match[1]) * (1000 if match[2] else 1), pattern in (STEP, STEP_AFTER)
+    # Anywhere else in a name it is a step only among words for a checkpoint's parts, as in 10_net_G.
+    numbers, label = [word for word in WORDS.split(name) if re.fullmatch(r"[0-9]{1,12}", word)], label_of(name)
+    if len(numbers) == 1 and not DATE.fullmatch(numbers[0]) and (not label or is_network(label) or is_beside(label)):
+        return int(numbers[0]), False
     return None, False
 
 

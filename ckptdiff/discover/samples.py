@@ -1,4 +1,4 @@
-"""Tell a data set that was saved with `torch.save` from checkpoints, by opening a few of its files."""
+"""Tell data sets and side files from checkpoints, by opening a few of its files."""
 
 import posixpath
 import re
@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 
 from ckptdiff.discover.places import printable
 from ckptdiff.errors import CheckpointError
-from ckptdiff.formats.checkpoint import Checkpoint, Source
-from ckptdiff.formats.layouts import plain
+from ckptdiff.formats.checkpoint import Checkpoint, NoTensors, Source
+from ckptdiff.formats.layouts import plain, sb3
+from ckptdiff.names import PARAMETER_NAME
 from ckptdiff.records import Problem
 
 MANY = 20  # files of one pattern, with no sign of a model in name or contents
@@ -16,11 +17,7 @@ MANY = 20  # files of one pattern, with no sign of a model in name or contents
 CHECKPOINT_NAME = re.compile(
     r"model|ckpt|chkpt|checkpoint|snapshot|weights|param|optim|step|iter|epoch|best|last|latest|final", re.IGNORECASE
 )
-PARAMETER_NAME = re.compile(
-    r"\.(weight|bias)|(^|[._/])(kernel|gamma|beta|theta|params?|lora|layers?|blocks?|[wb]\d*|w[qkvo]|wte)($|[._/])"
-    r"|^(weight|bias)$|^(weight|bias)_|_(weight|bias)$",
-    re.IGNORECASE,
-)
+ANY_SUFFIX = (".zip", ".pkl", ".pickle", ".npz")  # trainers keep all kinds of things in these
 DATA_WORD = re.compile(
     r"(?<![a-z])(data(set)?s?|samples?|examples?|batch(es)?|labels?|targets?|inputs?|images?|features?|latents?"
     r"|masks?|ids|audio|pixel)(?![a-z])",
@@ -35,18 +32,35 @@ def without_samples(
     """One problem stands for all the files of a data set. What the store has measured is never taken for one."""
     patterns: dict[str, list[Source]] = defaultdict(list)
     for source in sources:
-        is_suspect = source.layout == plain.NAME and len(source.files) == 1 and source.path != root
-        if is_suspect and not CHECKPOINT_NAME.search(source.files[0].name):
+        name, is_one_file = source.files[0].name, source.layout in (plain.NAME, sb3.NAME) and len(source.files) == 1
+        if is_one_file and source.path != root and (not CHECKPOINT_NAME.search(name) or name.endswith(ANY_SUFFIX)):
             patterns[WITH_A_DIGIT.sub("*", source.path.removeprefix(root))].append(source)
     by_folder: dict[str, list[Source]] = defaultdict(list)
+    side_files: list[Source] = []
     for pattern, files in patterns.items():
         if not any(printable(each.path) in known for each in files):
             probed = {files[0], files[len(files) // 2], files[-1]}
             is_likely = len(files) >= MANY or bool(DATA_WORD.search(pattern))
-            if all(_is_sample(each, is_likely, open_source) for each in probed):
+            is_a_heap = len(files) >= MANY * len({each.folder for each in files}) and not pattern.endswith(ANY_SUFFIX)
+            if not is_a_heap and all(_is_side_file(each, open_source) for each in probed):
+                side_files += files
+            elif not CHECKPOINT_NAME.search(files[0].files[0].name) and all(
+                _is_sample(each, is_likely, open_source) for each in probed
+            ):
                 by_folder[posixpath.dirname(pattern)] += files
-    samples = {each.path for files in by_folder.values() for each in files}
+    samples = {each.path for files in (side_files, *by_folder.values()) for each in files}
     return [each for each in sources if each.path not in samples], list(map(_problem, by_folder.values()))
+
+
+def _is_side_file(source: Source, open_source: Callable[[Source], Checkpoint]) -> bool:
+    try:
+        open_source(source)
+    except CheckpointError as error:
+        name = source.files[0].name
+        return isinstance(error, NoTensors) or (
+            name.endswith(".zip") and error.cause != "unsupported_format" and not CHECKPOINT_NAME.search(name)
+        )
+    return False
 
 
 def _is_sample(source: Source, is_likely: bool, open_source: Callable[[Source], Checkpoint]) -> bool:

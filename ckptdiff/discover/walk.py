@@ -5,16 +5,19 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ckptdiff.discover.exclusions import Exclusions
+from ckptdiff.discover.parts import joined, records_in
 from ckptdiff.discover.places import printable
+from ckptdiff.entry_points import Failure
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.checkpoint import Folder, Source
 from ckptdiff.formats.files import File, filesystem, is_remote, is_remote_file, remote_errors, remote_file, stat
-from ckptdiff.formats.layouts import deepspeed, find_sources, huggingface, plain, ranks
+from ckptdiff.formats.layouts import find_sources, huggingface, plain, ranks
 from ckptdiff.logs.configs import may_be_config
-from ckptdiff.logs.readers import reader_of
+from ckptdiff.logs.readers import reader_failures, reader_of
 from ckptdiff.records import Problem
 
 PASSED_OVER = ("wandb", "__pycache__", "node_modules", "site-packages", "lost+found")
@@ -27,27 +30,32 @@ class Walked:
     sources: list[Source] = field(default_factory=list)
     side_files: list[File] = field(default_factory=list)  # those that may be logs or configs
     problems: list[Problem] = field(default_factory=list)  # the folders that could not be listed
+    of_plugins: list[Problem] = field(default_factory=list)
 
 
 def walk(root: str, excluded: Exclusions | None = None) -> Walked:
     """Every checkpoint under a folder, and what lies beside them."""
-    found = Walked()
-    sources, problems = found.sources, found.problems
+    found, failures, records = Walked(), list[Failure](), {}
     excluded = excluded or Exclusions()
     try:
         with remote_errors(root):
             if file := stat(root):
                 return Walked([_source_of(file)])
-            folders = _remote_folders(root, excluded) if is_remote(root) else _local_folders(root, excluded, problems)
+            folders = (
+                _remote_folders(root, excluded) if is_remote(root) else _local_folders(root, excluded, found.problems)
+            )
             for folder in folders:
-                sources += (of_folder := find_sources(folder))
+                found.sources += (of_folder := find_sources(folder, failures))
                 found.side_files += _side_files(folder, of_folder)
+                if of_trainer := records_in(folder):
+                    records[folder.path] = of_trainer
     except OSError as error:
         raise CkptdiffError(f"{root} cannot be listed: {error.strerror or error}.") from error
-    # Trainer's export beside a DeepSpeed folder is that checkpoint again, without its optimizer.
-    wrapped = {posixpath.dirname(s.path) for s in sources if s.layout == deepspeed.NAME}
-    exports = {s.path for s in sources if s.layout == huggingface.NAME and "trainer_state.json" in s.named()}
-    return replace(found, sources=[s for s in sources if s.path not in (wrapped & exports) - {root}] or sources)
+    problems = [
+        Problem(printable(root), None, None, each.plugin, "plugin_failed", printable(each.detail))
+        for each in (*failures, *reader_failures())
+    ]
+    return replace(found, sources=joined(root, found.sources, records), of_plugins=problems)
 
 
 def side_files_in(path: str) -> list[File]:
@@ -67,7 +75,7 @@ def one_source(path: str) -> Source:
     if len(sources) == 1:
         return sources[0]
     if not sources:
-        raise no_checkpoints(path, found.problems)
+        raise no_checkpoints(path, [*found.problems, *found.of_plugins])
     examples = ", ".join(source.path for source in sources[:2])
     raise CkptdiffError(f"{path} holds {len(sources)} checkpoints. Name one of them, such as {examples}.")
 
@@ -85,8 +93,8 @@ def no_checkpoints(root: str, problems: Sequence[Problem]) -> CkptdiffError:
     if problems:
         return CkptdiffError(f"{root} holds no checkpoints that can be read. {problems[0].path}: {problems[0].detail}")
     return CkptdiffError(
-        f"{root} holds no checkpoints. Name a folder with .pt, .pth, .ckpt or .safetensors files, "
-        "or with Hugging Face, DCP or DeepSpeed folders, anywhere under it."
+        f"{root} holds no checkpoints. Name a folder with files such as .pt, .ckpt, .safetensors or .keras, "
+        "or with Hugging Face, DCP, DeepSpeed or Orbax folders, anywhere under it."
     )
 
 
@@ -127,7 +135,12 @@ def _local_folder(path: str) -> Folder:
                 elif entry.is_file():
                     status = entry.stat()
                     files[entry.name] = File(entry.path, status.st_size, str(status.st_mtime_ns))
-    return Folder(path, files, tuple(sorted(folders)))
+    return Folder(path, files, tuple(sorted(folders)), partial(_local_files_below, path))
+
+
+def _local_files_below(path: str) -> Iterator[File]:
+    for folder, _, names in sorted(os.walk(path)):
+        yield from filter(None, (stat(f"{folder}/{name}") for name in sorted(names) if folder != path))
 
 
 def _local_folders(root: str, excluded: Exclusions, problems: list[Problem]) -> Iterator[Folder]:
@@ -163,7 +176,7 @@ def _local_folders(root: str, excluded: Exclusions, problems: list[Problem]) -> 
 def _without(folder: Folder, root: str, excluded: Exclusions) -> Folder:
     files = {name: file for name, file in folder.files.items() if not excluded.names(root, file.path)}
     folders = tuple(name for name in folder.folders if not excluded.names(root, f"{folder.path}/{name}"))
-    return Folder(folder.path, files, folders)
+    return replace(folder, files=files, folders=folders)
 
 
 def _remote_folder(url: str) -> Folder:
@@ -182,4 +195,9 @@ def _remote_folders(root: str, excluded: Exclusions) -> Iterator[Folder]:
         if is_remote_file(info) and all(map(_is_searched, parents)) and not excluded.covers(root, f"{folder}/{name}"):
             by_folder.setdefault(folder, {})[name] = remote_file(f"{folder}/{name}", info)
     own = tuple(f"{path}/" for path, files in by_folder.items() if any(marker in files for marker in OWN_MARKERS))
-    return (Folder(path, files, ()) for path, files in by_folder.items() if not f"{path}/".startswith(own))
+
+    def below(path: str) -> list[File]:
+        return [file for folder, files in by_folder.items() if folder.startswith(f"{path}/") for file in files.values()]
+
+    listed = ((path, files) for path, files in by_folder.items() if not f"{path}/".startswith(own))
+    return (Folder(path, files, (), partial(below, path)) for path, files in listed)

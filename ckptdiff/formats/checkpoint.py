@@ -2,17 +2,26 @@
 
 import posixpath
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import xxhash
 
+from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import limits
 from ckptdiff.formats.files import File
 from ckptdiff.formats.tensors import Shape, Tensor
 from ckptdiff.names import without_wrappers
 
 WEIGHT, EMA = "weight", "ema"
+
+
+class NoTensors(CheckpointError):
+    """A file with no weights and no optimizer. Unless it is named like a checkpoint, that is no problem."""
+
+    def __init__(self, *_: str) -> None:
+        super().__init__("no_weights", "it holds no model weights. Save model.state_dict() in it.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +31,10 @@ class Folder:
     path: str
     files: dict[str, File]
     folders: tuple[str, ...]
+    below: Callable[[], Iterable[File]] = tuple  # lists the files in its subfolders, at any depth
+
+    def without(self, paths: Collection[str]) -> "Folder":
+        return replace(self, files={name: file for name, file in self.files.items() if file.path not in paths})
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +44,9 @@ class Source:
     layout: str
     path: str  # its one main file, or its folder
     files: tuple[File, ...]
+    parts: tuple["Source", ...] = ()  # what is read by itself, and then joined
+    label: str = ""  # of a part: its network's name, or its role
+    keeps_labels: bool = False  # before the names, even where only one network is left
 
     @property
     def folder(self) -> str:
@@ -94,6 +110,7 @@ class Contents:
     buffers: set[str] = field(default_factory=set)
     lora: dict[str, Any] | None = None  # PEFT's adapter config
     replicas: dict[str, dict[int, Tensor]] = field(default_factory=dict)  # other ranks' weights, by key and rank
+    scopes: dict[int, str] = field(default_factory=dict)  # by optimizer: how the names of its parameters start
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +122,8 @@ class Settings:
     beta2: float | None = None
     eps: float | None = None
     weight_decay: float | None = None
+    kind: str = "adam"
+    is_eps_raw: bool = False  # added before the second moment's bias is corrected
 
 
 @dataclass(slots=True)

@@ -15,9 +15,11 @@ from ckptdiff.formats.secrets import arguments_without_secrets, without_secrets
 from ckptdiff.formats.tensors import Tensor
 
 STEP_KEYS = (
-    *("global_step", "global_steps", "iter_num", "step", "iteration", "iter", "steps"),
-    *("num_updates", "train_step", "train_steps", "current_step", "completed_steps", "n_iter"),
+    # Those that can only count updates come first. Beside one, `iter_num` and its like count micro-batches.
+    *("global_step", "global_steps", "step_count", "num_updates", "optimizer_step", "update_step", "completed_steps"),
+    *("iter_num", "step", "iteration", "iter", "steps", "train_step", "train_steps", "current_step", "n_iter"),
 )
+EPOCH_KEYS = ("epoch", "current_epoch", "cur_epoch", "epoch_num")
 LOSS_KEYS = ("loss", "train_loss", "val_loss", "valid_loss", "eval_loss", "best_val_loss")
 STATE_KEYS = (
     "meta",
@@ -71,7 +73,7 @@ def facts_of(reader: Reader, saved: Any) -> Facts:
             config |= flattened(settings)
     return Facts(
         step=next((step for step in steps if step is not None), None),
-        epoch=count(reader, found.get("epoch")),
+        epoch=count(reader, next((found[key] for key in EPOCH_KEYS if key in found), None)),
         lr=number(reader, found.get("lr", found.get("learning_rate"))),
         loss=loss,
         loss_name=loss_name,

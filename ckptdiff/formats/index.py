@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from ckptdiff import names
-from ckptdiff.errors import CheckpointError, CkptdiffError, is_out_of_memory
+from ckptdiff.errors import CheckpointError, CkptdiffError, MissingExtra, is_out_of_memory
 from ckptdiff.formats import limits, ties
-from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint, Contents, Naming, Source
+from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint, Contents, Naming, NoTensors, Source
 from ckptdiff.formats.containers.dtensor import Shard
 from ckptdiff.formats.files import Reader, read_failure
-from ckptdiff.formats.layouts import LAYOUTS
+from ckptdiff.formats.layouts import read_source
 from ckptdiff.formats.optimizers.attach import attach_optimizers
 from ckptdiff.formats.tensors import Tensor, Unreadable, joined
 
@@ -32,6 +32,8 @@ def as_problem() -> Iterator[None]:
     """Whatever goes wrong with one checkpoint becomes that checkpoint's problem, and no other's."""
     try:
         yield
+    except MissingExtra as error:
+        raise CheckpointError("needs_extra", f"{error}") from error
     except CkptdiffError:
         raise
     except Exception as error:
@@ -43,7 +45,7 @@ def as_problem() -> Iterator[None]:
 def open_checkpoint(source: Source, naming: Naming, *, find_copies: bool = True) -> Checkpoint:
     """Read the headers. Finding tied tensors that were stored twice also reads a little of them."""
     with Reader() as reader, as_problem():
-        contents = LAYOUTS[source.layout].read(reader, source)
+        contents = read_source(reader, source)
         checkpoint = _index(source, contents, naming)
         checkpoint.ties = ties.aliases(checkpoint.weights)
         _drop_tied(checkpoint)
@@ -75,6 +77,8 @@ def _index(source: Source, contents: Contents, naming: Naming) -> Checkpoint:
             if not tensor.dtype.floating or key in contents.buffers or names.is_buffer(name, tensor.shape):
                 checkpoint.buffers.add(name)
     if not checkpoint.tensors.get(WEIGHT):
+        if not checkpoint.left_out and not contents.optimizers:
+            raise NoTensors
         why = next((f" ({name}: {reason})" for name, reason in checkpoint.left_out.items()), "")
         raise CheckpointError("no_weights", f"it holds no model weights{why}. Save model.state_dict() in it.")
     return checkpoint

@@ -5,6 +5,7 @@ from ckptdiff.errors import CheckpointError
 HEADER_BYTES = 100_000_000  # a pickle, a JSON header or a zip directory; safetensors' own limit
 PICKLE_STEPS = 12_000_000  # a tensor takes about 35
 TENSORS = 300_000  # in one checkpoint
+LAYERS = 4_096  # in one stacked tensor
 DEPTH = 64  # of nested containers
 TREE_NODES = 2_000_000  # visited in one saved object, counting a shared node each time it is reached
 DIMENSIONS = 16

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from ckptdiff.formats import limits
+from ckptdiff.formats import flat, limits
 from ckptdiff.formats.checkpoint import WEIGHT, Contents
 from ckptdiff.formats.containers.dtensor import Shard
 from ckptdiff.formats.containers.pickles import Record, mapping
@@ -22,11 +22,11 @@ LEAVES = (Tensor, Unreadable, Shard)
 CONFIGS = {*MAIN_CONFIG_KEYS, *OTHER_CONFIG_KEYS} - {"opt"}  # which is options to some, and an optimizer to others
 BOOKKEEPING = re.compile(
     r"(^|_)(rng|random|sched\w*|scaler|sampler|data_?loader|loops|callbacks|metrics?|history|loss(es)?|amp"
-    r"|train_state|trainer_state|extra_state)($|_)",
+    r"|train_state|trainer_state|extra_state|averaging_state)($|_)",
     re.IGNORECASE,
 )
 ROLES = {
-    "ema": re.compile(r"(^|_)ema($|_)|^ema|ema$", re.IGNORECASE),
+    "ema": flat.AVERAGE,
     "master": re.compile(r"(^|_)master($|_)"),
     "grad": re.compile(r"^(grads?|gradients?)$"),
 }
@@ -143,6 +143,7 @@ def contents_of(reader: Reader, saved: Any, layout: str) -> Contents:
                 contents.in_model_order &= part.ordered
     for key, reason in loose.items():
         contents.tensors[WEIGHT].setdefault(key, reason)
+    flat.sift(reader, contents)
     measured = {key for parts in by_role.values() for part in parts if len(part.path) < 2 for key in part.tensors}
     contents.facts.scalars = scalars_of(reader, described, measured)
     return contents

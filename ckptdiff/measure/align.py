@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckptdiff.formats.checkpoint import EMA, WEIGHT, Checkpoint
+from ckptdiff.formats.optimizers.kinds import ADAM
 from ckptdiff.formats.tensors import Tensor, sliced
 from ckptdiff.kernels import sketch
 from ckptdiff.measure.digests import sketched_names
@@ -124,9 +125,10 @@ class Aligner:
             if cell.role == SECOND_MOMENT and cell.member in firsts and self.unit.job.members[cell.member].own:
                 settings = self.checkpoints[cell.member].states[cell.name].settings
                 counter = self.counter(cell.member, cell.name)
-                if counter and settings.eps is not None and settings.beta2 is not None and 0 <= settings.beta2 < 1:
+                is_adam = settings.kind == ADAM and settings.beta2 is not None and 0 <= settings.beta2 < 1
+                if is_adam and counter and settings.eps is not None and settings.beta2 is not None:
                     # m / (sqrt(v / c) + eps) is sqrt(c) * m / (sqrt(v) + eps * sqrt(c)).
-                    eps = settings.eps * math.sqrt(1 - settings.beta2**counter)
+                    eps = settings.eps * (1 if settings.is_eps_raw else math.sqrt(1 - settings.beta2**counter))
                     adams.append((firsts[cell.member], position, eps))
         return adams
 

@@ -17,23 +17,26 @@ from ckptdiff.measure.open_unit import OpenUnit
 from ckptdiff.measure.rows import columns_of
 from ckptdiff.records import Columns
 
-FACTOR = re.compile(r"(.+)\.lora_(A\.weight|embedding_A)")
+FACTOR = re.compile(r"(.+)\.lora_(A(\.default)?\.weight|embedding_A(\.default)?)")
+# A file's pattern is run only if it has no repeated group, no reference and few repeats, which bounds its time.
+SLOW = re.compile(r"\)[*+{]|\\[1-9]|\(\?[^:]|([*+{].*){4}|([?|].*){33}|.{201}", re.DOTALL)
 Matrix = NDArray[np.float64]
 
 
 @dataclass(frozen=True, slots=True)
 class Product:
-    """`left @ right`, with the scale in `left`."""
+    """`left @ right`, with the scale in `left`. Each has a first axis of experts, which is mostly of one."""
 
     left: Matrix
     right: Matrix
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.left), self.right.shape[1]
+    def shape(self) -> tuple[int, ...]:
+        experts, rows, _ = self.left.shape
+        return (experts, rows, self.right.shape[2]) if experts > 1 else (rows, self.right.shape[2])
 
     def dot(self, other: "Product") -> float:
-        return float(np.sum((self.left.T @ other.left) * (self.right @ other.right.T)))
+        return float(np.sum((self.left.mT @ other.left) * (self.right @ other.right.mT)))
 
     def squared_distance(self, other: "Product") -> float:
         """The difference is [L₁ −L₂]·[R₁; R₂]. With Q·T = [L₁ −L₂], it has the norm of T·[R₁; R₂].
@@ -47,10 +50,10 @@ class Product:
             left, right = [self.left - other.left, other.left], [self.right, self.right - other.right]
         else:
             left, right = [self.left, -other.left], [self.right, other.right]
-        stacked = np.hstack(left)
+        stacked = np.concatenate(left, 2)
         if not np.isfinite(stacked).all():
             return math.nan
-        return float(np.sum((np.linalg.qr(stacked, mode="r") @ np.vstack(right)) ** 2))
+        return float(np.sum((np.linalg.qr(stacked, mode="r") @ np.concatenate(right, 1)) ** 2))
 
 
 def lora_tables(run: OpenUnit, cells: list[Cell]) -> dict[str, Columns]:
@@ -92,7 +95,7 @@ def adapted_layers(cells: list[Cell], checkpoints: Mapping[int, Checkpoint]) -> 
     if any(checkpoint.lora for checkpoint in checkpoints.values()):
         for cell in cells:
             factor = FACTOR.fullmatch(cell.name) if cell.role == WEIGHT and not cell.suffix else None
-            if factor and _scale(checkpoints[cell.member].lora or {}, factor[1], 1) is not None:
+            if factor and (checkpoints[cell.member].lora or {}).get("peft_type") == "LORA":
                 layers.setdefault(factor[1], []).append(cell)
     return iter(layers.items())
 
@@ -104,19 +107,27 @@ def product_of(reader: Reader, checkpoint: Checkpoint, layer: str, a: Cell) -> P
     rank = a.tensor.shape[0]
     if b.numel != b.shape[0] * rank:
         return None
-    scale = _scale(checkpoint.lora or {}, layer, rank) or 0.0
-    left, right = (tensor.values(reader).astype(np.float64) for tensor in (b, a.tensor))
-    return Product(scale * left.reshape(-1, rank), right.reshape(rank, -1))
-
-
-def _scale(config: dict[str, Any], layer: str, rank: int) -> float | None:
-    """PEFT's `scaling`. A key of `alpha_pattern` is taken as plain text: a file's regex is never run."""
-    patterns = config.get("alpha_pattern") or {}
-    bare = layer.removeprefix("base_model.model.")
-    matching = (
-        alpha for key, alpha in patterns.items() if f".{bare}".endswith("." + key.replace("\\.", ".").lstrip("^"))
-    )
-    alpha = next(matching, config.get("lora_alpha"))
-    if config.get("peft_type") != "LORA" or not isinstance(alpha, int | float):
+    config = checkpoint.lora or {}
+    # PEFT stacks the experts of a parameter along the rank: in blocks of A's rows, and in turn among B's columns.
+    own_rank = _setting(config, "r", "rank_pattern", layer) if config.get("target_parameters") else rank
+    alpha = _setting(config, "lora_alpha", "alpha_pattern", layer)
+    if alpha is None or not isinstance(own_rank, int) or own_rank < 1 or rank % own_rank:
         return None
-    return alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
+    scale, experts = alpha / (math.sqrt(own_rank) if config.get("use_rslora") else own_rank), rank // own_rank
+    left, right = (tensor.values(reader).astype(np.float64) for tensor in (b, a.tensor))
+    return Product(scale * left.reshape(-1, own_rank, experts).transpose(2, 0, 1), right.reshape(experts, own_rank, -1))
+
+
+def _setting(config: dict[str, Any], key: str, patterns_key: str, layer: str) -> float | None:
+    """That of the first pattern that matches the end of the module's name, as in PEFT. None where that cannot be known."""
+    patterns, name = config.get(patterns_key) or {}, layer.removeprefix("base_model.model.")[:200]
+    # A stacked parameter's pattern names the parameter, which the saved keys do not.
+    stacked = {target.rpartition(".")[2] for target in config.get("target_parameters") or ()}
+    value = config.get(key)
+    for pattern in patterns:
+        if SLOW.search(pattern) or pattern.rpartition(".")[2] in stacked:
+            return None
+        if re.match(rf"(.*\.)?({pattern})$", name):
+            value = patterns[pattern]
+            break
+    return value if isinstance(value, int | float) else None

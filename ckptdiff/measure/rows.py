@@ -14,7 +14,7 @@ from ckptdiff.records import Columns, Member
 
 STATE_COLUMNS = (
     *("member", "name", "is_slice", "named_by", "optimizer_step"),
-    *("lr", "beta1", "beta2", "eps", "weight_decay", "m", "v", "weight", *t.ADAM_COLUMNS),
+    *("lr", "beta1", "beta2", "eps", "weight_decay", "optimizer", "m", "v", "weight", *t.ADAM_COLUMNS),
 )
 MODEL_ROLES = (WEIGHT, "ema", "master", "grad")
 
@@ -88,7 +88,7 @@ def state_columns(
             s = state.settings
             rows.append((
                 *(member, name + suffix, bool(suffix), state.named_by, counter(member, name)),
-                *(s.lr, s.beta1, s.beta2, s.eps, s.weight_decay),
+                *(s.lr, s.beta1, s.beta2, s.eps, s.weight_decay, s.kind),
                 *(roles.get(FIRST_MOMENT), v, roles.get(WEIGHT), *updates.get(v, (None, None))),
             ))  # fmt: skip
     return columns_of(STATE_COLUMNS, rows)

@@ -8,6 +8,7 @@ from functools import cache
 from ckptdiff.catalog.entry import Entry, Pairs, missing, spectra_mark
 from ckptdiff.catalog.families import Family, families_of, lined_up, mismatches, under_names_of
 from ckptdiff.formats.checkpoint import Naming
+from ckptdiff.formats.labels import is_network
 from ckptdiff.names import line_up, natural
 from ckptdiff.plan import pairs as pairing
 from ckptdiff.plan.jobs import Work, jobs_of, units_of
@@ -49,7 +50,12 @@ def plan(
         if not run.startswith(BASE_PREFIX):
             steps[run].append(step)
     latest = {run: known[CheckpointId(run, steps[run][-1])].architecture for run in sorted(steps, key=natural)}
-    result, families = Plan(), families_of(latest, architectures)
+    # An actor is compared with actors, and is not expected to be the model of its critic.
+    components: dict[str, dict[str, str]] = defaultdict(dict)
+    for run, architecture in latest.items():
+        components[_component_of(run, latest)][run] = architecture
+    result, by_component = Plan(), [families_of(runs, architectures) for runs in components.values()]
+    families = [family for of_component in by_component for family in of_component]
     for family in families:
         planner = _FamilyPlanner(family, {run: steps[run] for run in family.runs}, known, architectures, wishes)
         planner.add_to(result, done)
@@ -58,10 +64,21 @@ def plan(
             result.displaced[each] = pairs
         elif each.run in wishes.runs:
             result.outdated.update(pairs)
-    for family in families[1:]:
-        detail = f"its model is not that of {families[0].runs[0]}, so the two are not compared."
-        result.problems.append(Problem(None, family.runs[0], None, None, "different_architecture", detail))
+    for first, *others in by_component:
+        detail = f"its model is not that of {first.runs[0]}, so the two are not compared."
+        result.problems += (
+            Problem(None, each.runs[0], None, None, "different_architecture", detail) for each in others
+        )
     return result
+
+
+def _component_of(run: str, runs: Mapping[str, str]) -> str:
+    """Its last name, if that is a network's and another model lies beside it, as in a pipeline."""
+    above, _, name = run.rpartition("/")
+    if not is_network(name):
+        return ""
+    beside = (other for other in runs if other.rpartition("/")[0] == above and is_network(other.rpartition("/")[2]))
+    return name if any(runs[other] != runs[run] for other in beside) else ""
 
 
 @dataclass(frozen=True, slots=True)

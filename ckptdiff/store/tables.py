@@ -50,7 +50,7 @@ MEASURED = {
     ),
     "moments": Table(
         _AT
-        | _columns(text="name named_by", flag="is_slice", int="optimizer_step numel n_eps n_positive")
+        | _columns(text="name named_by optimizer", flag="is_slice", int="optimizer_step numel n_eps n_positive")
         | _columns(float="lr beta1 beta2 eps weight_decay m_sq v_sum update_sq weight_sq"),
         (*CHECKPOINT, "name"),
     ),

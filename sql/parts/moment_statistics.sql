@@ -2,7 +2,7 @@
 create macro moment_statistics(table_name) as table
 with corrected as (
     select
-        run, step, version, name, is_slice, numel, named_by, optimizer_step, lr,
+        run, step, version, name, is_slice, numel, named_by, optimizer_step, lr, optimizer,
         m_sq, v_sum, update_sq, weight_sq, n_eps, n_positive,
         nullif(1 - pow(beta1, optimizer_step), 0) as first_correction,
         nullif(abs(1 - pow(beta2, optimizer_step)), 0) as second_correction,
@@ -30,5 +30,6 @@ select
     lr * update_rms / nullif(sqrt(weight_sq / numel), 0) as update_to_weight,
     (ratio - noise_floor) / nullif(1 - ratio, 0) as snr,
     n_eps / nullif(n_positive, 0) as eps_dominated_frac,
+    optimizer,
     version
 from corrected

@@ -5,34 +5,51 @@ from typing import Any
 
 from ckptdiff.errors import CheckpointError
 from ckptdiff.formats.checkpoint import Facts
-from ckptdiff.formats.containers import safetensors, torch_legacy, torch_zip
+from ckptdiff.formats.containers import array_pickles, arrays, flax, safetensors, torch_legacy, torch_zip
 from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.files import READ_ERROR, File, Reader
 
 SAVE_AGAIN = "Save the weights with torch.save or as safetensors."
-OTHER_FORMATS = {
-    ".gguf": "GGUF",
-    ".onnx": "ONNX",
-    ".msgpack": "Flax msgpack",
-    ".h5": "HDF5",
-    ".keras": "Keras",
-}
 
 
 def unsupported(format_name: str) -> CheckpointError:
     return CheckpointError("unsupported_format", f"{format_name} is not supported. {SAVE_AGAIN}")
 
 
+def head_of(reader: Reader, file: File) -> bytes:
+    """The first bytes, unless they show that the file is not what its name promises."""
+    head = reader.read(file, 0, min(file.size, 64))
+    if not head:
+        raise CheckpointError(
+            "empty", f"{file.name} is empty. It may still be being written; the next scan will try again."
+        )
+    if head.startswith(b"version https://git-lfs"):
+        raise CheckpointError("lfs_pointer", f"{file.name} is a Git LFS pointer. Run `git lfs pull` to get the file.")
+    if head.lstrip().startswith(b"<") and head[8:9] != b"{":
+        raise CheckpointError("not_a_checkpoint", f"{file.name} is an HTML or XML page. Download it again.")
+    return head
+
+
 def load(reader: Reader, file: File) -> Any:
     """What was saved in a file. The first bytes decide the container, since extensions mean nothing."""
-    head = reader.read(file, 0, min(file.size, 64))
-    if head.startswith(b"PK\x03\x04") and not file.name.endswith(".keras"):
-        return torch_zip.load(reader, file)
+    head = head_of(reader, file)
+    if head.startswith(b"PK\x03\x04"):
+        members = torch_zip.members_of(reader, archive := torch_zip.Archive(file, 0, file.size))
+        if all(info.filename.endswith(".npy") for info in members):
+            return arrays.load_npz(reader, archive, members)
+        return torch_zip.load_members(reader, archive, members)
     if torch_legacy.recognises(head):
         return torch_legacy.load(reader, file)
-    if head[8:9] == b"{":
+    if head[8:9] == b"{" and not any(head[4:8]):
         return safetensors.load(reader, file)
-    raise _diagnosis(file, head)
+    if array_pickles.recognises(head):
+        return array_pickles.load(reader, file)
+    if flax.recognises(head):
+        return flax.load(reader, file)
+    raise CheckpointError(
+        "not_a_checkpoint",
+        f"{file.name} is neither a torch.save file, safetensors nor a tree of arrays. Move it away, or save it again.",
+    )
 
 
 def load_json(reader: Reader, file: File) -> dict[str, Any]:
@@ -57,23 +74,3 @@ def load_config(reader: Reader, file: File, facts: Facts) -> dict[Any, Any]:
             raise
         facts.unread[file.path] = f"{error.detail} The weights were measured without this config."
         return {}
-
-
-def _diagnosis(file: File, head: bytes) -> CheckpointError:
-    if not head:
-        return CheckpointError(
-            "empty", f"{file.name} is empty. It may still be being written; the next scan will try again."
-        )
-    if head.startswith(b"version https://git-lfs"):
-        return CheckpointError("lfs_pointer", f"{file.name} is a Git LFS pointer. Run `git lfs pull` to get the file.")
-    if head.startswith(b"GGUF"):
-        return unsupported("GGUF")
-    for suffix, format_name in OTHER_FORMATS.items():
-        if file.name.lower().endswith(suffix):
-            return unsupported(format_name)
-    if head.lstrip().startswith(b"<"):
-        return CheckpointError("not_a_checkpoint", f"{file.name} is an HTML or XML page. Download it again.")
-    return CheckpointError(
-        "not_a_checkpoint",
-        f"{file.name} is neither a torch.save file nor safetensors. Move it away, or save it again.",
-    )

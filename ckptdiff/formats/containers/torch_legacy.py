@@ -23,21 +23,21 @@ def recognises(head: bytes) -> bool:
     return MAGIC.to_bytes(10, "little") in head[:32] or head.startswith(b"L%d" % MAGIC)
 
 
-def load(reader: Reader, file: File) -> Any:
+def load(reader: Reader, file: File, start: int = 0) -> Any:
     # Nothing says how long the pickles are, so read more until they fit.
-    size = 1 << 18
+    size = 1 << (10 if start else 18)  # one that lies inside a plain pickle is of a single storage
     while True:
         try:
-            return _parse(file, reader.read(file, 0, min(size, file.size)))
+            return _parse(file, start, reader.read(file, start, min(size, file.size - start)))
         except pickles.CutShort:
-            if size >= file.size:
+            if size >= file.size - start:
                 raise
             if size >= limits.HEADER_BYTES:
                 raise limits.exceeded("the size of its pickle", limits.HEADER_BYTES) from None
             size = min(16 * size, limits.HEADER_BYTES)
 
 
-def _parse(file: File, head: bytes) -> Any:
+def _parse(file: File, start: int, head: bytes) -> Any:
     extents: dict[str, tuple[Extent, TypedStorage]] = {}
 
     def persistent(saved: Any) -> Any:
@@ -58,6 +58,7 @@ def _parse(file: File, head: bytes) -> Any:
     *_, saved, keys = values
     if not isinstance(keys, list) or not all(type(key) is str for key in keys) or sorted(keys) != sorted(extents):
         raise CheckpointError("corrupt", "its list of storages is damaged. Copy or save it again.")
+    at += start
     for key in keys:
         extent, typed = extents[key]
         extent.start = at + 8

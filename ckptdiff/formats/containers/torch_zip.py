@@ -36,7 +36,7 @@ class Archive:
 
     def open(self, reader: Reader) -> zipfile.ZipFile:
         try:
-            return zipfile.ZipFile(_Window(reader, self))
+            return zipfile.ZipFile(Window(reader, self))
         except ZIP_ERRORS as error:
             raise CheckpointError(
                 "truncated",
@@ -45,7 +45,9 @@ class Archive:
             ) from error
 
 
-class _Window(io.RawIOBase):
+class Window(io.RawIOBase):
+    """A range of a file, for a library that wants a file of its own."""
+
     def __init__(self, reader: Reader, archive: Archive) -> None:
         self._reader, self._archive, self._at = reader, archive, 0
 
@@ -58,6 +60,11 @@ class _Window(io.RawIOBase):
             raise OSError("before the start")  # how zipfile learns that a file is too short
         self._at = target
         return target
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        memoryview(buffer)[: len(data)] = data
+        return len(data)
 
     def read(self, size: int | None = -1) -> bytes:
         left = max(0, self._archive.size - self._at)
@@ -111,20 +118,34 @@ class Deflated:
             raise _damaged(self.archive.file) from error
 
 
+def members_of(reader: Reader, archive: Archive) -> list[zipfile.ZipInfo]:
+    members = archive.open(reader).infolist()
+    unpacked, most = sum(info.file_size for info in members), max(limits.FREE_BYTES, limits.REPEATS * archive.size)
+    if unpacked > most:
+        raise limits.exceeded(f"the {unpacked:,} bytes that {archive.file.name} unpacks to", most)
+    return members
+
+
+def nested(reader: Reader, archive: Archive, info: zipfile.ZipInfo) -> Archive:
+    """A member that is a file of tensors itself."""
+    if (place := storage_of(archive, info).place(reader)) is None:
+        raise CheckpointError("unsupported_format", f"{archive.file.name} was zipped again. Use it as it was saved.")
+    return Archive(*place, info.file_size)
+
+
 def load(reader: Reader, file: File, start: int = 0, size: int | None = None) -> Any:
     archive = Archive(file, start, file.size if size is None else size)
-    opened = archive.open(reader)
-    members = {info.filename.partition("/")[2]: info for info in opened.infolist()}
+    return load_members(reader, archive, members_of(reader, archive))
+
+
+def load_members(reader: Reader, archive: Archive, listed: list[zipfile.ZipInfo]) -> Any:
+    members = {info.filename.partition("/")[2]: info for info in listed}
     if "constants.pkl" in members:
         raise CheckpointError("unsupported_format", "TorchScript is not supported. Save module.state_dict() instead.")
     if "data.pkl" not in members:
-        raise CheckpointError("not_a_checkpoint", f"{file.name} is a zip that torch.save did not write. Unpack it.")
-    unpacked, most = (
-        sum(i.file_size for i in members.values()),
-        max(limits.FREE_BYTES, limits.REPEATS * archive.size),
-    )
-    if unpacked > most:
-        raise limits.exceeded(f"the {unpacked:,} bytes that {file.name} unpacks to", most)
+        raise CheckpointError(
+            "not_a_checkpoint", f"{archive.file.name} is a zip that torch.save did not write. Unpack it."
+        )
 
     storages: dict[str, TypedStorage] = {}
 
@@ -134,15 +155,15 @@ def load(reader: Reader, file: File, start: int = 0, size: int | None = None) ->
             raise TypeError("a storage's key is text")
         if key not in storages:
             info = members[f"data/{key}"]
-            storages[key] = TypedStorage(_storage(archive, info), STORAGE_DTYPES[kind.name], info.file_size)
+            storages[key] = TypedStorage(storage_of(archive, info), STORAGE_DTYPES[kind.name], info.file_size)
         return storages[key]
 
-    if "byteorder" in members and _content(reader, archive, members["byteorder"]) == b"big":
+    if "byteorder" in members and content_of(reader, archive, members["byteorder"]) == b"big":
         raise CheckpointError("unsupported_format", "it is big-endian. Load and save it on a little-endian machine.")
-    return pickles.load(_content(reader, archive, members["data.pkl"]), BUILDERS, persistent)[0]
+    return pickles.load(content_of(reader, archive, members["data.pkl"]), BUILDERS, persistent)[0]
 
 
-def _storage(archive: Archive, info: zipfile.ZipInfo) -> Member | Deflated:
+def storage_of(archive: Archive, info: zipfile.ZipInfo) -> Member | Deflated:
     if not 0 <= info.header_offset <= archive.size - info.compress_size:
         raise _damaged(archive.file)
     if info.compress_type == zipfile.ZIP_DEFLATED:
@@ -152,11 +173,11 @@ def _storage(archive: Archive, info: zipfile.ZipInfo) -> Member | Deflated:
     return Member(archive.file, archive.start + info.header_offset)
 
 
-def _content(reader: Reader, archive: Archive, info: zipfile.ZipInfo) -> bytes:
+def content_of(reader: Reader, archive: Archive, info: zipfile.ZipInfo) -> bytes:
     if info.file_size > limits.HEADER_BYTES:
         raise limits.exceeded(f"a pickle of {info.file_size:,} bytes", limits.HEADER_BYTES)
     data = bytearray(info.file_size)
-    _storage(archive, info).read_into(reader, 0, memoryview(data))
+    storage_of(archive, info).read_into(reader, 0, memoryview(data))
     # torch writes 0 when it was told to compute no checksums.
     if info.CRC and zlib.crc32(data) != info.CRC:
         raise _damaged(archive.file)

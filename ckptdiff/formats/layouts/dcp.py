@@ -1,6 +1,7 @@
 """A PyTorch Distributed Checkpoint folder, with nested or flat keys."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from ckptdiff.errors import CheckpointError
@@ -10,6 +11,7 @@ from ckptdiff.formats.files import Reader
 from ckptdiff.formats.tree import BOOKKEEPING, contents_of
 
 NAME = "dcp"
+ORDER = -1
 
 METADATA = re.compile(r"(__\d+)?\.metadata")
 FLAT_OPTIMIZER = re.compile(r"(optim\w*)\.((?:state|param_groups)\..+)")
@@ -21,12 +23,16 @@ def find(folder: Folder) -> list[Source]:
     return [Source(NAME, folder.path, tuple(folder.files[name] for name in names))] if names else []
 
 
-def read(reader: Reader, source: Source) -> Contents:
+def tree_of(reader: Reader, source: Source, is_wanted: Callable[[dcp.Path], bool]) -> dict[Any, Any]:
     metadata = [file for file in source.files if METADATA.fullmatch(file.name)]
     if not metadata:
         raise CheckpointError("unfinished", "it has no .metadata, which DCP writes last. The next scan will try again.")
+    return dcp.load(reader, metadata, source.named(), is_wanted)
+
+
+def read(reader: Reader, source: Source) -> Contents:
     tree: dict[Any, Any] = {}
-    for key, value in dcp.load(reader, metadata, source.named(), _is_wanted).items():
+    for key, value in tree_of(reader, source, _is_wanted).items():
         if flat := FLAT_OPTIMIZER.fullmatch(str(key)):
             tree.setdefault(flat[1], {})[flat[2]] = value
         else:

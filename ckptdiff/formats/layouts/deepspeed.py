@@ -8,6 +8,7 @@ import math
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
 from ckptdiff.errors import CheckpointError
@@ -17,9 +18,10 @@ from ckptdiff.formats.containers.pickles import Record, mapping
 from ckptdiff.formats.facts import facts_of
 from ckptdiff.formats.files import File, Reader, stat
 from ckptdiff.formats.layouts import huggingface
-from ckptdiff.formats.tensors import Shape, Tensor, stacked, window
+from ckptdiff.formats.tensors import Shape, Tensor, Unreadable, stacked, window
 
 NAME = "deepspeed"
+ORDER = -2
 
 RANK = re.compile(r"zero_pp_rank_(\d+)_")
 Saved = dict[Any, Any]
@@ -59,6 +61,7 @@ def read(reader: Reader, source: Source) -> Contents:
     records = {file.name: file for file in outer if file}
     if "trainer_state.json" in records and "checkpoint-" in posixpath.basename(posixpath.dirname(source.path)):
         huggingface.add_records(reader, contents.facts, records)
+        huggingface.add_adapter(reader, contents, records)
     return contents
 
 
@@ -92,7 +95,12 @@ def _add_zero(reader: Reader, contents: Contents, model: Saved, ranks: list[Save
         masters |= cut(flats, shapes, padding)
         for key, value in inner[0]["state"].get(index, {}).items():
             if isinstance(value, Tensor) and value.shape and key != "step":
-                pieces = dict(cut([of_rank["state"][index][key] for of_rank in inner], shapes, padding))
+                held = [of_rank["state"][index][key] for of_rank in inner]
+                is_muon = key == "momentum_buffer" and any(group.get("use_muon") for group in inner[0]["param_groups"])
+                if stage != 3 and is_muon:
+                    pieces: dict[str, Any] = dict(_cut_touched(held, flats, shapes, padding))
+                else:
+                    pieces = dict(cut(held, shapes, padding))
             else:
                 pieces = dict.fromkeys(shapes, value)
             for name, piece in pieces.items():
@@ -131,6 +139,28 @@ def _cut_whole(flats: list[Tensor], shapes: dict[str, Shape], paddings: list[int
     for (name, shape), padding in zip(shapes.items(), paddings, strict=True):
         yield name, window(whole, offset, shape)
         offset += math.prod(shape) + padding
+
+
+def _cut_touched(
+    held: list[Tensor], flats: list[Tensor], shapes: dict[str, Shape], paddings: list[int]
+) -> Iterator[tuple[str, Tensor | Unreadable]]:
+    """For Muon a rank keeps the whole of each matrix that its partition touches. The first rank that has one stands for it."""
+    sizes = [math.prod(shape) for shape in shapes.values()]
+    starts = [0, *accumulate(size + padding for size, padding in zip(sizes, paddings, strict=True))]
+    found: dict[str, Tensor] = {}
+    for state, (low, high) in zip(held, pairwise([0, *accumulate(flat.numel for flat in flats)]), strict=True):
+        touched = [
+            (name, size)
+            for name, start, size in zip(shapes, starts, sizes, strict=False)
+            if start < high and low < start + size
+        ]
+        offsets = [0, *accumulate(size for _, size in touched)]
+        if offsets[-1] == state.numel:
+            found = {
+                name: window(state, at, shapes[name]) for (name, _), at in zip(touched, offsets, strict=False)
+            } | found
+    unknown = Unreadable("no rank's momentum has the size of the matrices that it touches")
+    return ((name, found.get(name, unknown)) for name in shapes)
 
 
 def _cut_each(flats: list[Tensor], shapes: dict[str, Shape], _: list[int]) -> Iterator[tuple[str, Tensor]]:

@@ -68,12 +68,9 @@ def read(reader: Reader, source: Source) -> Contents:
     if contents.optimizers:
         _add_scheduler(reader, contents.facts, source.path, "bin" if "random_states_0.pkl" in files else "pt")
     contents.model_config = add_records(reader, contents.facts, files)
-    if "adapter_config.json" in files:
-        adapter = containers.load_config(reader, files["adapter_config.json"], contents.facts)
-        contents.lora, modules = adapter or None, adapter.get("target_modules")
-        # PEFT saves a set, in an order that changes from one process to the next.
-        stable = {"target_modules": sorted(map(str, modules))} if isinstance(modules, list) else {}
-        contents.facts.config |= flattened(adapter | stable, "adapter")
+    add_adapter(reader, contents, files)
+    if not re.match(r"(tmp-)?checkpoint-\d+", folder) and contents.facts.config.get("load_best_model_at_end") == "true":
+        _take_as_the_best(reader, contents.facts, files)
     markers = {
         "trainer_state.json": "hf_trainer",
         "random_states_0.pkl": "accelerate",
@@ -92,12 +89,33 @@ def add_records(reader: Reader, facts: Facts, files: dict[str, File]) -> dict[st
         facts.config |= flattened({key: value for key, value in arguments.items() if key != "distributed_state"})
     if "trainer_state.json" in files:
         state = containers.load_json(reader, files["trainer_state.json"])
-        facts.step = count(reader, state.get("global_step"))
-        for entry in map(mapping, state.get("log_history") or ()):
-            if entry.get("step") == facts.step and "loss" in entry:
-                facts.loss, facts.loss_name = number(reader, entry["loss"]), "loss"
-                facts.lr = number(reader, entry.get("learning_rate"))
+        _place_at(reader, facts, state, count(reader, state.get("global_step")))
     return config
+
+
+def add_adapter(reader: Reader, contents: Contents, files: dict[str, File]) -> None:
+    if "adapter_config.json" in files:
+        adapter = containers.load_config(reader, files["adapter_config.json"], contents.facts)
+        contents.lora, modules = adapter or None, adapter.get("target_modules")
+        # PEFT saves a set, in an order that changes from one process to the next.
+        stable = {"target_modules": sorted(map(str, modules))} if isinstance(modules, list) else {}
+        contents.facts.config |= flattened(adapter | stable, "adapter")
+
+
+def _take_as_the_best(reader: Reader, facts: Facts, files: dict[str, File]) -> None:
+    """The final export then has the best step's weights, beside the records of the last."""
+    state = containers.load_json(reader, files["trainer_state.json"]) if "trainer_state.json" in files else {}
+    if best := re.search(r"checkpoint-(\d{1,12})/?$", str(state.get("best_model_checkpoint"))):
+        _place_at(reader, facts, state, int(best[1]))
+
+
+def _place_at(reader: Reader, facts: Facts, state: dict[str, Any], step: int | None) -> None:
+    if step != facts.step:
+        facts.step, facts.loss, facts.loss_name = step, None, None
+    for entry in map(mapping, state.get("log_history") or ()):
+        if entry.get("step") == step and "loss" in entry:
+            facts.loss, facts.loss_name = number(reader, entry["loss"]), "loss"
+            facts.lr = number(reader, entry.get("learning_rate"))
 
 
 def _add_scheduler(reader: Reader, facts: Facts, folder: str, suffix: str) -> None:

@@ -14,7 +14,10 @@ NAMED_NUMBER = re.compile(r"([A-Za-z]\w*)=(-?[0-9]+\.[0-9]+(?:e[+-]?[0-9]+)?)") 
 
 
 def contents(reader: Reader, saved: Any, source: Source) -> Contents:
-    found, top, name = contents_of(reader, saved, "lightning"), mapping(saved), posixpath.basename(source.path)
+    top, name = dict(mapping(saved)), posixpath.basename(source.path)
+    if "current_model_state" in top:  # the WeightAveraging callback has put its average in the model's place
+        top |= {"ema": top.get("state_dict"), "state_dict": top.pop("current_model_state")}
+    found = contents_of(reader, top, "lightning")
     facts = found.facts
     facts.scalars |= {key: float(value) for key, value in NAMED_NUMBER.findall(name)}
     for callback in map(mapping, mapping(top.get("callbacks")).values()):

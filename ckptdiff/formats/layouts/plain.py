@@ -3,38 +3,46 @@
 import re
 
 from ckptdiff.errors import CheckpointError
-from ckptdiff.formats import containers
+from ckptdiff.formats import containers, flat
+from ckptdiff.formats.array_trees import contents_of_arrays
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Folder, Source
+from ckptdiff.formats.containers.arrays import ArrayTree
 from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.containers.safetensors import SortedTensors
 from ckptdiff.formats.files import File, Reader
-from ckptdiff.formats.layouts import lightning
+from ckptdiff.formats.layouts import lightning, mmengine
 from ckptdiff.formats.tree import contents_of
 
 NAME = "plain"
+ORDER = 3
 
 SUFFIX = r"\.(pt|pth|ckpt|chkpt|safetensors|sft|torch|gguf|onnx|msgpack|h5|keras)(\.tar)?"
 WORDS = r"(model|ckpt|checkpoint|weights|optim|step|iter|epoch)"
-# Data sets are .bin and .tar files too, so those count only under a telling name.
-CHECKPOINT = re.compile(rf".*{SUFFIX}|.*{WORDS}.*\.(bin|tar)|{WORDS}[-_]?\d+", re.IGNORECASE)
+OF_ARRAYS = rf".*({WORDS}|param|state|snapshot|agent|policy|actor|critic|best|last|final).*\.(npz|pkl|pickle)"
+# Data sets have these suffixes too, so they count only under a telling name.
+CHECKPOINT = re.compile(rf".*{SUFFIX}|.*{WORDS}.*\.(bin|tar)|{OF_ARRAYS}|{WORDS}[-_]?\d+", re.IGNORECASE)
+# Those of frameworks that are not read: TensorFlow, Paddle, MXNet, NeMo, Equinox, Core ML and Flux.
+FOREIGN = re.compile(
+    r".*\.(data-00000-of-\d{5}|pdparams|params|nemo|eqx|tflite|mlmodel|caffemodel|jld2|hdf5|ggml|pt2)|saved_model\.pb"
+)
 TEMPORARY = re.compile(rf".*({SUFFIX}|\.bin)[._-](tmp|temp|part|partial|incomplete)\w*", re.IGNORECASE)
 BYSTANDER = re.compile(
-    r"\.|(.*[_.-])?(rng|random_states?|(lr_)?scheduler|scaler|sampler|dataloader|training_args|extra_state|tokenizer)"
+    r"\.|(.*[_.-])?(rng|random_states?|(lr_)?scheduler|scaler|sampler|dataloader|training_args|extra_state|tokenizer"
+    r"|vecnormalize|replay_buffer)"
     r"(_states?)?([_-][\w-]*\d)?\.",
     re.IGNORECASE,
 )
 COMPANION = re.compile(r"(?<![a-z])(optimi[sz]er|optim|opt|ema)(?![a-z])", re.IGNORECASE)
-FILLER = re.compile(rf"{SUFFIX}$|\.bin$|(?<![a-z])({WORDS}|state|dict|net)(?![a-z])|[^a-z0-9]", re.IGNORECASE)
-ORBAX = ("_CHECKPOINT_METADATA", "_METADATA", "manifest.ocdbt")
+FILLER = re.compile(rf"{SUFFIX}$|\.(bin|npz|pkl)$|(?<![a-z])({WORDS}|state|dict|net)(?![a-z])|[^a-z0-9]", re.IGNORECASE)
 
 
 def find(folder: Folder) -> list[Source]:
-    if markers := [folder.files[name] for name in ORBAX if name in folder.files]:
-        return [Source(NAME, folder.path, (markers[0],))]
     files = [
         file
         for name, file in sorted(folder.files.items())
-        if TEMPORARY.fullmatch(name) or (CHECKPOINT.fullmatch(name) and not BYSTANDER.match(name))
+        if TEMPORARY.fullmatch(name)
+        or FOREIGN.fullmatch(name)
+        or (CHECKPOINT.fullmatch(name) and not BYSTANDER.match(name))
     ]
     # `optimizer_500.pt` goes with the one other file of which no more than `500` is left either.
     groups = {file.path: [file] for file in files}
@@ -51,27 +59,33 @@ def find(folder: Folder) -> list[Source]:
 
 def read(reader: Reader, source: Source) -> Contents:
     main, *companions = source.files
-    if main.name in ORBAX:
-        raise containers.unsupported("Orbax")
+    if FOREIGN.fullmatch(main.name):
+        raise containers.unsupported(f"The format of {main.name}")
     if TEMPORARY.fullmatch(main.name):
         raise CheckpointError(
             "unfinished",
             f"{main.name} is a temporary file. If no trainer is writing it, delete or rename it.",
         )
     saved = containers.load(reader, main)
-    if isinstance(saved, SortedTensors):
-        contents = contents_of(reader, saved, "safetensors")
-    elif "pytorch-lightning_version" in mapping(saved):
+    if "pytorch-lightning_version" in mapping(saved):
         contents = lightning.contents(reader, saved, source)
+    elif mmengine.is_swapped(mapping(saved)):
+        contents = mmengine.contents(reader, mapping(saved))
     else:
-        contents = contents_of(reader, saved, "torch")
+        contents = _contents(reader, saved, "safetensors" if isinstance(saved, SortedTensors) else "torch")
     for file in companions:
         add_companion(reader, contents, file)
     return contents
 
 
+def _contents(reader: Reader, saved: object, layout: str) -> Contents:
+    return contents_of_arrays(reader, saved) if isinstance(saved, ArrayTree) else contents_of(reader, saved, layout)
+
+
 def add_companion(reader: Reader, contents: Contents, file: File) -> None:
-    other = contents_of(reader, containers.load(reader, file), contents.layout)
+    other = _contents(reader, containers.load(reader, file), contents.layout)
+    if "ema" not in file.name.lower():
+        flat.take_as_optimizer(reader, other)
     contents.optimizers += other.optimizers
     if "ema" in file.name.lower():
         contents.tensors["ema"] = other.tensors.get("ema") or other.tensors.get(WEIGHT, {})

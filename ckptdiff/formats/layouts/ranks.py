@@ -16,6 +16,7 @@ from ckptdiff.formats.tensors import Tensor, joined
 from ckptdiff.formats.tree import contents_of
 
 NAME = "ranks"
+ORDER = 1
 
 RANK = re.compile(r"(?<![a-z])rank[_=-]?(\d{1,6})")
 WORLD = re.compile(r"world_size_(\d{1,6})")

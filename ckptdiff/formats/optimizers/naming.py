@@ -16,11 +16,17 @@ Named = dict[int, tuple[str, str]]  # by the id of a slot: the name, and how it 
 def name_slots(checkpoint: Checkpoint, optimizers: list[list[Group]], contents: Contents, naming: Naming) -> Named:
     named: Named = {}
     unnamed: list[Group] = []
-    for groups in optimizers:
-        slots = [slot for group in groups for slot in group.slots]
-        if found := _by_stored_names(checkpoint, slots, naming):
+    for index, groups in enumerate(optimizers):
+        slots, scope = [slot for group in groups for slot in group.slots], contents.scopes.get(index, "")
+        if found := _by_stored_names(checkpoint, slots, naming, scope):
             named |= found
-        elif not any(isinstance(slot.stored_as, str) for slot in slots):
+        elif any(isinstance(slot.stored_as, str) for slot in slots):
+            continue
+        elif (
+            scope and not naming.param_names and (found := _in_scope(checkpoint, groups, contents, naming.final(scope)))
+        ):
+            named |= found
+        else:
             unnamed += groups
     if any(slot.tensors for group in unnamed for slot in group.slots):
         taken = {name for name, _ in named.values()}
@@ -29,7 +35,13 @@ def name_slots(checkpoint: Checkpoint, optimizers: list[list[Group]], contents: 
     return named
 
 
-def _by_stored_names(checkpoint: Checkpoint, slots: list[Slot], naming: Naming) -> Named:
+def _in_scope(checkpoint: Checkpoint, groups: list[Group], contents: Contents, scope: str) -> Named:
+    """Among the weights of the one network that the optimizer's file is named after."""
+    shapes = {name: t.shape for name, t in checkpoint.weights.items() if t.dtype.floating and name.startswith(scope)}
+    return _by_position(checkpoint, shapes, groups, contents)
+
+
+def _by_stored_names(checkpoint: Checkpoint, slots: list[Slot], naming: Naming, scope: str) -> Named:
     if any(isinstance(slot.stored_as, Tensor) for slot in slots):
         owners = {tensor.identity(): name for name, tensor in checkpoint.weights.items()}
         held = ((slot, slot.stored_as.identity()) for slot in slots if isinstance(slot.stored_as, Tensor))
@@ -52,7 +64,8 @@ def _by_stored_names(checkpoint: Checkpoint, slots: list[Slot], naming: Naming) 
                 return None
         return names
 
-    options = [names for names in [shifted("", "")] if names] or [n for shift in shifts if (n := shifted(*shift))]
+    as_stored = (scope and shifted("", naming.final(scope))) or shifted("", "")
+    options = [as_stored] if as_stored else [n for shift in shifts if (n := shifted(*shift))]
     if len(options) > 1:
         return {}
     names = options[0] if options else [name for _, name in stored]

@@ -11,6 +11,7 @@ from ckptdiff.formats.containers.dtensor import Shard
 from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.facts import count, number
 from ckptdiff.formats.files import Reader
+from ckptdiff.formats.optimizers import kinds
 from ckptdiff.formats.tensors import Shape, Tensor, Unreadable, joined, quantised
 
 FLAT_KEY = re.compile(r"(state|param_groups)\.(.+)\.(\w+)")
@@ -75,7 +76,7 @@ def groups_of(reader: Reader, optimizer: dict[Any, Any], budget: limits.Budget) 
         if index + len(keys) > limits.TENSORS:
             raise limits.exceeded("the number of its optimizer's parameters", limits.TENSORS)
         budget.spend(1 + NODES_IN_A_SLOT * len(keys) + len(names))
-        settings, slots = _settings(reader, saved), []
+        settings, slots = _settings(reader, saved, states.get(_plain_key(keys[0]), {}) if keys else {}), []
         for position, key in enumerate(map(_plain_key, keys)):
             stored_as = names[position] if len(names) == len(keys) else key
             state = states.get(key, {})
@@ -96,10 +97,14 @@ def _plain_key(key: Any) -> Any:
     return key if isinstance(key, str | int | Tensor) else None
 
 
-def _settings(reader: Reader, group: dict[str, Any]) -> Settings:
-    beta1, beta2, *_ = *(number(reader, beta) for beta in listed(group.get("betas"))[:2]), None, None
-    lr, eps, decay = (number(reader, group.get(key)) for key in ("lr", "eps", "weight_decay"))
-    return Settings(lr, beta1, beta2, eps, decay)
+def _settings(reader: Reader, group: dict[str, Any], state: dict[Any, Any]) -> Settings:
+    betas = listed(group.get("betas"))
+    kind = kinds.kind_of(group, state, len(betas))
+    known = () if kind in kinds.OTHER_MOMENTS else betas[:2]
+    beta1, beta2, *_ = *(number(reader, beta) for beta in known), None, None
+    rate = "scheduled_lr" if "scheduled_lr" in group else "lr"
+    lr, eps, decay = (number(reader, group.get(key)) for key in (rate, "eps", "weight_decay"))
+    return Settings(lr, beta1, beta2, eps, decay, kind, kinds.RAW_EPS in group)
 
 
 def _tensors(state: dict[Any, Any]) -> dict[str, Tensor | Unreadable]:

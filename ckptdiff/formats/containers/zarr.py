@@ -1,0 +1,88 @@
+"""An array that Orbax saved, through tensorstore. Its chunks are compressed, and each is often a whole tensor."""
+
+import itertools
+import math
+import posixpath
+from dataclasses import dataclass
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import numpy as np
+
+from ckptdiff.errors import CheckpointError, require
+from ckptdiff.formats import limits
+from ckptdiff.formats.containers.torch_objects import checked_shape
+from ckptdiff.formats.dtypes import DTYPES
+from ckptdiff.formats.files import Reader
+from ckptdiff.formats.tensors import Tensor, Unreadable
+
+IN_MEMORY_BYTES = 1 << 18
+BANDS_KEPT = 2  # of each item: a group reads at most both moments, or a weight and its average
+
+
+@dataclass(slots=True, eq=False)
+class Zarr(Tensor):
+    """Read in bands of whole chunks. A band is unpacked once, into a temporary file, since many are read side by side."""
+
+    store: Any
+    item: str
+    rows: int  # in a band
+
+    def fill(self, reader: Reader, first: int, out: memoryview) -> None:
+        band_size = self.rows * math.prod(self.shape[1:])
+        while len(out):
+            index, offset = divmod(first, band_size)
+            band, count = self._band(reader, index), min(len(out) // self.dtype.itemsize, band_size - offset)
+            band.seek(offset * self.dtype.itemsize)
+            out[: count * self.dtype.itemsize] = band.read(count * self.dtype.itemsize)
+            first, out = first + count, out[count * self.dtype.itemsize :]
+
+    def _band(self, reader: Reader, index: int) -> IO[bytes]:
+        bands: dict[tuple[Zarr, int], IO[bytes]] = reader.kept.setdefault(("bands", self.item), {})
+        if (self, index) not in bands:
+            if len(bands) >= BANDS_KEPT:
+                bands.pop(next(iter(bands))).close()
+            taken = slice(index * self.rows, min((index + 1) * self.rows, self.shape[0])) if self.shape else ...
+            try:
+                values = np.ascontiguousarray(self.store[taken].read().result())
+            except ValueError as error:
+                raise _damaged(self.item) from error
+            bands[self, index] = reader.closing(SpooledTemporaryFile(IN_MEMORY_BYTES))  # noqa: SIM115
+            if values.nbytes > IN_MEMORY_BYTES:
+                bands[self, index].fileno()  # goes to disk now, and not after a second copy in memory
+            bands[self, index].write(values.reshape(-1).view(np.uint8).data)
+            reader.bytes_read += values.nbytes
+        return bands[self, index]
+
+
+def open_arrays(
+    item: str, keys: list[str], is_ocdbt: bool, is_zarr3: bool, most_bytes: int
+) -> list[Tensor | Unreadable]:
+    """`item` is a local folder. tensorstore refuses a key or a data file with `..` in it, so none leads out of there."""
+    tensorstore = require("tensorstore", "orbax")
+    folder = {"driver": "file", "path": f"{item}/"}
+    common = {"driver": "zarr3" if is_zarr3 else "zarr", "fill_missing_data_reads": False}
+    context = tensorstore.Context({"cache_pool#nodes": {"total_bytes_limit": 1 << 22}})
+    try:
+        base = tensorstore.KvStore.open(
+            {"driver": "ocdbt", "base": folder, "cache_pool": "cache_pool#nodes"} if is_ocdbt else folder,
+            context=context,
+        ).result()
+        opening = [tensorstore.open(common, kvstore=base / key, read=True, context=context) for key in keys]
+        return [_tensor(future.result(), item, most_bytes) for future in opening]
+    except ValueError as error:
+        raise _damaged(item) from error
+
+
+def _tensor(store: Any, item: str, most_bytes: int) -> Tensor | Unreadable:
+    if (dtype := DTYPES.get(store.dtype.name)) is None:
+        return Unreadable(f"its dtype, {store.dtype.name}, is not supported")
+    shape, chunk = checked_shape(store.shape), store.chunk_layout.read_chunk.shape or ()
+    if (claimed := max(math.prod(shape), math.prod(chunk)) * dtype.itemsize) > most_bytes:
+        raise limits.exceeded(f"the {claimed:,} bytes that one of its arrays claims", most_bytes)
+    return Zarr(dtype, shape, store, item, max(1, next(itertools.chain(chunk, [1]))))
+
+
+def _damaged(item: str) -> CheckpointError:
+    name = posixpath.basename(item)
+    return CheckpointError("corrupt", f"a file in {name} is missing or damaged. Copy the whole folder again.")
