@@ -9,6 +9,7 @@ import sys
 import tempfile
 import zipfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import atheris
@@ -17,13 +18,14 @@ with atheris.instrument_imports(include=["ckptdiff"]):
     from ckptdiff.errors import CheckpointError
     from ckptdiff.formats import containers
     from ckptdiff.formats.checkpoint import Naming, Source
-    from ckptdiff.formats.containers import dcp
+    from ckptdiff.formats.containers import dcp, gguf, onnx
     from ckptdiff.formats.files import Reader, stat
     from ckptdiff.formats.index import open_checkpoint
 
 ZOO = Path(__file__).parent / "data" / "zoo"
 SHARDS = {path.name: stat(str(path)) for path in ZOO.glob("dcp_fsdp2/runs/seed1/step-5/*.distcp")}
-WHOLE_FILE, PICKLE, METADATA = range(3)
+WHOLE_FILE, PICKLE, METADATA, GGUF, ONNX = range(5)
+LAYOUTS = {GGUF: "gguf", ONNX: "onnx"}
 
 
 def in_a_zip(pickle):
@@ -36,15 +38,17 @@ def in_a_zip(pickle):
 
 
 def one_input(data):
-    kind, data = data[0] % 3 if data else 0, data[1:]
+    kind, data = data[0] % 5 if data else 0, data[1:]
     (path := scratch / "input.pt").write_bytes(in_a_zip(data) if kind == PICKLE else data)
     file = stat(str(path))
     with Reader() as reader, suppress(CheckpointError):
         if kind == METADATA:
             dcp.load(reader, [file], SHARDS, lambda _: False)
             return
-        containers.load(reader, file)
-        for tensor in list(open_checkpoint(Source("plain", file.path, (file,)), Naming()).weights.values())[:8]:
+        parsers = {GGUF: gguf.load, ONNX: partial(onnx.load, beside={})}
+        parsers.get(kind, containers.load)(reader, file)
+        source = Source(LAYOUTS.get(kind, "plain"), file.path, (file,))
+        for tensor in list(open_checkpoint(source, Naming()).weights.values())[:8]:
             tensor.values(reader, 0, min(tensor.numel, 64))
 
 
@@ -58,7 +62,11 @@ def write_seeds(corpus):
     seeds = [
         (METADATA, next(ZOO.rglob(".metadata")).read_bytes()),
         (WHOLE_FILE, next(ZOO.glob("hf_sharded/**/*3.safetensors")).read_bytes()),
+        (GGUF, next(ZOO.rglob("*Q4_0.gguf")).read_bytes()),
+        *((WHOLE_FILE, path.read_bytes()) for path in ZOO.glob("jax_train_state/runs/[cnp]*/*")),
     ]
+    torch.onnx.export(model.eval(), torch.randn(3, 2, 2), data := io.BytesIO(), dynamo=False)
+    seeds.append((ONNX, data.getvalue()))
     for saved in (
         {"model": model[0].state_dict(), "opt": optimizer.state_dict(), "config": {"a": [1]}},
         model,

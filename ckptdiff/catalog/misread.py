@@ -1,6 +1,6 @@
 """Stored checkpoints whose files have not changed, and are now read as something else.
 
-An earlier release took moments for weights, or one network for the checkpoint; or a scan came before the other parts were written.
+An earlier release took moments for weights, or one network for the whole; or a scan came before the other parts did.
 """
 
 from collections import defaultdict

@@ -48,7 +48,7 @@ def joined(root: str, sources: Sequence[Source], records: Mapping[str, Records])
 
 
 def _without_repeats(root: str, sources: Sequence[Source]) -> list[Source]:
-    """Trainer's export beside a DeepSpeed folder is that checkpoint again. What lies in Orbax's folder is a part of it."""
+    """Trainer's export beside a DeepSpeed folder is that checkpoint again, and so is what lies in Orbax's folder."""
     wrapped = {posixpath.dirname(s.path) for s in sources if s.layout == deepspeed.NAME}
     exports = {s.path for s in sources if s.layout == huggingface.NAME and "trainer_state.json" in s.named()}
     owners: dict[File, Source] = {}

@@ -56,10 +56,7 @@ def _is_side_file(source: Source, open_source: Callable[[Source], Checkpoint]) -
     try:
         open_source(source)
     except CheckpointError as error:
-        name = source.files[0].name
-        return isinstance(error, NoTensors) or (
-            name.endswith(".zip") and error.cause != "unsupported_format" and not CHECKPOINT_NAME.search(name)
-        )
+        return isinstance(error, NoTensors)
     return False
 
 

@@ -50,7 +50,7 @@ def take_as_optimizer(reader: Reader, contents: Contents) -> None:
 
 
 def _by_optimizer(keys: Sequence[str]) -> dict[tuple[str, ...], list[str]]:
-    """By the segments up to the optimizer's own. A module that is only called one, as `camera_optimizer` is, has no moments."""
+    """By the segments up to the optimizer's own. A module such as `camera_optimizer` has no moments, and is none."""
     found, real = defaultdict(list), set()
     for key in keys:
         segments = SEPARATOR.split(key)

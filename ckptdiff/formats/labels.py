@@ -36,7 +36,7 @@ def position_of(name: str) -> tuple[str, ...]:
     """What the files of one step share in their names."""
     stem = EXTENSION.sub("", name).lower()
     words = (POSITION.fullmatch(word) for word in WORDS.split(RUN_MARK.sub("", stem)))
-    numbers = (word[4].lstrip("0") for word in words if word and word[4])
+    numbers = (word[3].lstrip("0") for word in words if word and word[3])
     return (*RUN_MARK.findall(stem), *numbers, *ALIAS_WORD.findall(stem))
 
 

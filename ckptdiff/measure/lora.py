@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ckptdiff.formats.adapters import setting_of
 from ckptdiff.formats.checkpoint import WEIGHT, Checkpoint
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.tensors import shape_text
@@ -18,8 +18,6 @@ from ckptdiff.measure.rows import columns_of
 from ckptdiff.records import Columns
 
 FACTOR = re.compile(r"(.+)\.lora_(A(\.default)?\.weight|embedding_A(\.default)?)")
-# A file's pattern is run only if it has no repeated group, no reference and few repeats, which bounds its time.
-SLOW = re.compile(r"\)[*+{]|\\[1-9]|\(\?[^:]|([*+{].*){4}|([?|].*){33}|.{201}", re.DOTALL)
 Matrix = NDArray[np.float64]
 
 
@@ -109,25 +107,10 @@ def product_of(reader: Reader, checkpoint: Checkpoint, layer: str, a: Cell) -> P
         return None
     config = checkpoint.lora or {}
     # PEFT stacks the experts of a parameter along the rank: in blocks of A's rows, and in turn among B's columns.
-    own_rank = _setting(config, "r", "rank_pattern", layer) if config.get("target_parameters") else rank
-    alpha = _setting(config, "lora_alpha", "alpha_pattern", layer)
+    own_rank = setting_of(config, "r", "rank_pattern", layer) if config.get("target_parameters") else rank
+    alpha = setting_of(config, "lora_alpha", "alpha_pattern", layer)
     if alpha is None or not isinstance(own_rank, int) or own_rank < 1 or rank % own_rank:
         return None
     scale, experts = alpha / (math.sqrt(own_rank) if config.get("use_rslora") else own_rank), rank // own_rank
     left, right = (tensor.values(reader).astype(np.float64) for tensor in (b, a.tensor))
     return Product(scale * left.reshape(-1, own_rank, experts).transpose(2, 0, 1), right.reshape(experts, own_rank, -1))
-
-
-def _setting(config: dict[str, Any], key: str, patterns_key: str, layer: str) -> float | None:
-    """That of the first pattern that matches the end of the module's name, as in PEFT. None where that cannot be known."""
-    patterns, name = config.get(patterns_key) or {}, layer.removeprefix("base_model.model.")[:200]
-    # A stacked parameter's pattern names the parameter, which the saved keys do not.
-    stacked = {target.rpartition(".")[2] for target in config.get("target_parameters") or ()}
-    value = config.get(key)
-    for pattern in patterns:
-        if SLOW.search(pattern) or pattern.rpartition(".")[2] in stacked:
-            return None
-        if re.match(rf"(.*\.)?({pattern})$", name):
-            value = patterns[pattern]
-            break
-    return value if isinstance(value, int | float) else None

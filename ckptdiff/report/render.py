@@ -40,7 +40,9 @@ def figure_data(panels: Sequence[Panel]) -> list[dict[str, Any]]:
     return [{"group": safe(p.group), "metric": p.metric, "sql": safe(p.sql, keep="\n"), "spec": p.spec} for p in panels]
 
 
-def write_plot(kind: str, panels: Sequence[Panel], path: Path, title: str | None, size: Size | None) -> None:
+def write_plot(
+    kind: str, panels: Sequence[Panel], path: Path, title: str | None = None, size: Size | None = None
+) -> None:
     """An empty `title` also takes away the headings, as for a figure that has a caption."""
     suffix = path.suffix.lower()
     if suffix == ".html":

@@ -48,6 +48,7 @@ SMALL_VIEWS = (
     ),
     *("shared_starts", "reseeded"),
 )
+FEW_ROWS = 100_000
 # A missing extension must be an error, not a download.
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}
 
@@ -150,7 +151,9 @@ def session(
     volume = store_volume(location)
     manifest = existing_manifest(volume)
     files = {table: [f"{volume.location}/{name}" for name in names] for table, names in manifest.tables.items()}
-    with duckdb.connect(config=SETTINGS) as connection, ExitStack() as stack:
+    # On a small store, a second thread costs more than it saves.
+    threads = {"threads": 1} if sum(manifest.rows.values()) < FEW_ROWS else {}
+    with duckdb.connect(config=SETTINGS | threads) as connection, ExitStack() as stack:
         if manifest.format == 1:
             files["checkpoints"] = [_with_right_digests(volume, manifest, stack.enter_context(TemporaryDirectory()))]
         if is_remote(volume.location):

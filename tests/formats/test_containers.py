@@ -154,9 +154,9 @@ def test_what_cannot_be_read_is_a_problem_and_the_rest_is_measured(root, store):
         ("step2.pt", b"just some notes", "not_a_checkpoint", "neither"),
         ("step2.pt", b"<!DOCTYPE html>", "not_a_checkpoint", "HTML"),
         ("step2.safetensors", b"version https://git-lfs.github.com/spec/v1", "lfs_pointer", "git lfs pull"),
-        ("step2.gguf", b"GGUF\x03\0\0\0", "unsupported_format", "GGUF"),
-        ("step2.onnx", b"\x08\x07\x12\x07pytorch", "unsupported_format", "ONNX"),
-        ("2/_CHECKPOINT_METADATA", b"{}", "unsupported_format", "Orbax"),
+        ("step2.gguf", b"GGUF\x03\0\0\0", "truncated", "ends after 8 bytes"),
+        ("step2.onnx", b"\x08\x63\x12\x07pytorch", "unsupported_format", "ONNX IR version 99"),
+        ("2/_CHECKPOINT_METADATA", b"{}", "unfinished", "Orbax"),
         ("step2.pt.tmp", b"PK", "unfinished", "temporary"),
         (
             "step2.pt",

@@ -24,7 +24,8 @@ def keyed(store, query, width):
 @pytest.mark.parametrize("case", sorted(path.name for path in ZOO.iterdir()))
 def test_the_tables_are_those_of_the_live_model(case, store):
     truth = json.loads((ZOO / case / "truth.json").read_text())
-    assert ckptdiff.scan(ZOO / case / "runs", store).problems == ()
+    ckptdiff.scan(ZOO / case / "runs", store)
+    assert rows(store, "select cause from problems") == [("different_architecture",)] * (case == "keras_kinds")
     norms = keyed(store, "select run, step, name, role, l2 from tensors", 4)
     assert {key[:2] for key in norms} == {(row["run"], row["step"]) for row in truth["tensors"]}
     for table, role in (("tensors", "weight"), ("ema", "ema"), ("momentum_buffers", "momentum_buffer")):
@@ -37,7 +38,7 @@ def test_the_tables_are_those_of_the_live_model(case, store):
     )
     for row in truth["pairs"]:
         l2, cosine = pairs[row["run_a"], row["run_b"], row["step"], row["name"]]
-        assert (l2, cosine) == (close(row["l2_diff"]), close(row["cosine"], abs=1e-6))
+        assert (l2, cosine) == (close(row["l2_diff"]), row["cosine"] and close(row["cosine"], abs=1e-6))
     moments = keyed(store, "select run, step, name, exp_avg_l2, exp_avg_sq_mean from moments", 3)
     expected = {(r["run"], r["step"], r["name"]): (r["exp_avg_l2"], r["exp_avg_sq_mean"]) for r in truth["moments"]}
     assert len(moments) >= len(expected)

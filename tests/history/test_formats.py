@@ -1,6 +1,7 @@
 """Every released store opens whole, and a store grows new tables and columns without a new format."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -36,6 +37,24 @@ def write_the_runs_of_the_old_store(root):
         }.items():
             model = dict(zip(("a.weight", "b.weight", "c.weight"), tensors, strict=True))
             save(root / run / f"step{step}.pt", {"model": model, "config": {"api-key": "hunter2", "depth": 3}})
+
+
+def write_misread_runs(root):
+    def model(seed):
+        return {"fc.weight": torch.arange(6.0).reshape(2, 3) * seed + seed**2}
+
+    for step in (5, 10):
+        save(root / f"gan/{step}_net_G.pth", model(step))
+        save(root / f"gan/{step}_net_D.pth", model(step + 1))
+        meta = {"iter": step, "mmengine_version": "0.10.7"}
+        save(root / f"mm/iter_{step}.pth", {"meta": meta, "state_dict": model(1), "ema_state_dict": model(step)})
+    save(root / "flat/step5.pt", model(2) | {"fc.weight.exp_avg": torch.ones(2, 3)})
+    save(root / "micro/ckpt.pt", {"model": model(3), "iter_num": 20, "step_count": 5})
+    save(root / "plain/step5.pt", model(4))
+    for name in ("best", "last"):
+        save(root / f"both/{name}.pt", model(6))
+    for path in root.rglob("*.*"):
+        os.utime(path, ns=(0, 10**18))
 
 
 def format_of(store):
@@ -128,3 +147,24 @@ def test_a_new_column_and_a_new_table_read_as_null_and_empty_and_survive_compact
     ]
     assert value(store, "select len(getvariable('files')['notes'])") == 1
     assert_equals_a_clean_scan(store, root)
+
+
+def test_what_the_first_release_misread_is_superseded_and_not_doubled(tmp_path):
+    """The store is the first release's. It took the GAN for several runs, and mmengine's average for its weights."""
+    root, store = tmp_path / "runs", shutil.copytree(DATA / "store_format_1_misread", tmp_path / "store")
+    write_misread_runs(root)
+    for name in json.loads((store / "ckptdiff.json").read_text())["tables"]["checkpoints"]:
+        stored = pl.read_parquet(store / name)
+        stored.with_columns(pl.col("root", "path").str.replace("/runs", str(root), literal=True)).write_parquet(
+            store / name
+        )
+    before = value(store, "select count(*) from tensors")
+    n_right = value(store, "select count(*) from tensors where run = 'plain'")
+    (root / "mm/iter_5.pth").unlink()
+    ckptdiff.scan(root, store)
+    assert rows(store, "select run, step from checkpoints order by all") == [
+        *(("both", 0), ("flat", 5), ("gan", 5), ("gan", 10), ("micro", 5), ("mm", 10), ("plain", 5))
+    ]
+    assert value(store, "select count(*) from superseded_tensors") == before - n_right
+    assert_equals_a_clean_scan(store, root)
+    assert ckptdiff.scan(root, store).bytes_read == 0

@@ -171,7 +171,8 @@ def test_references_are_never_kept_among_the_checkpoints(root, store):
         (3, {}, 6),
         (3, {"pairs": "none"}, 0),
         (3, {"pairs": "baseline", "baseline": "run2"}, 4),
-        (17, {}, 136 + 16),
+        (17, {"cohort": r"run\d+"}, 136 + 16),
+        (17, {}, 272),
         (17, {"pairs": "all"}, 272),
     ],
 )
@@ -179,7 +180,7 @@ def test_which_runs_are_compared(runs, options, expected, root, store, caplog):
     grid(root, runs, steps=(1, 2))
     ckptdiff.scan(root, store, **options)
     assert value(store, "select count(*) from divergence") == expected
-    assert ("--pairs all" in caplog.text) is (runs == 17 and not options)
+    assert ("--pairs all" in caplog.text) is (runs == 17 and "pairs" not in options)
     if "baseline" in options:
         assert value(store, "select bool_and(run_b = 'run2') from divergence")
 

@@ -8,9 +8,10 @@ import pytest
 from product import DATA, PROJECT
 
 import ckptdiff
+import ckptdiff.plugins
 import ckptdiff.probes
 
-HEAVY = {"torch", "prefect", "numba", "polars", "duckdb", "numpy", "pydantic"}
+HEAVY = {"torch", "prefect", "numba", "polars", "duckdb", "numpy", "pydantic", "tensorstore", "h5py", "gguf", "onnx"}
 COMMAND = """
 import sys
 from ckptdiff.cli import main
@@ -30,6 +31,10 @@ def test_the_public_names():
         "open_store",
         "scan",
     }
+    assert all(
+        f"`{name}" in (PROJECT / "docs/plugins.md").read_text()
+        for name in set(ckptdiff.plugins.__all__) - {"Extent", "Log", "Reader"}
+    )
     assert set(ckptdiff.probes.__all__) == {
         "GradSNR",
         "branch_gradients",

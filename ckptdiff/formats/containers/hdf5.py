@@ -17,22 +17,26 @@ MAGIC = b"\x89HDF\r\n\x1a\n"
 @dataclass(frozen=True, slots=True)
 class Datasets:
     tensors: dict[str, Tensor | Unreadable]  # by path
+    names: dict[str, str]  # by path, of the groups that have such an attribute
     attributes: set[str]  # the names of the file's own
 
 
 def load(reader: Reader, part: Archive) -> Datasets:
     """Only hard links are visited, and only data that lies in the file is read, so nothing leads to another file."""
     h5py, tensors, budget = require("h5py", "keras"), {}, limits.Budget()
+    names = {}
 
     def visit(path: str, node: Any) -> None:
         budget.spend(limits.TREE_NODES // (2 * limits.TENSORS), len(path))
         if isinstance(node, h5py.Dataset):
             tensors[path] = _tensor(node, part)
+        elif "name" in node.attrs:
+            names[path] = str(node.attrs["name"])
 
     try:
         with h5py.File(Window(reader, part), "r") as file:
             file.visititems(visit)
-            return Datasets(tensors, set(file.attrs))
+            return Datasets(tensors, names, set(file.attrs))
     except (OSError, RuntimeError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise damaged(part.file) from error
 

@@ -108,7 +108,8 @@ def _tensor(
         if (file := beside.get(posixpath.normpath(where["location"]))) is None:
             raise CheckpointError(
                 "missing_shard",
-                f"its data is in {where['location'][:200]}, which is not beside it. Save it there, as {cursor.file.name}.data.",
+                f"its data is in {where['location'][:200]}, which is not beside it. "
+                f"Save it there, as {cursor.file.name}.data.",
             )
         nbytes = math.prod(described.dims) * DTYPES[name].itemsize if name in DTYPES else 0
         data = Extent(file, int(where.get("offset", 0)))

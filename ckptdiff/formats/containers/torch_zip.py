@@ -38,11 +38,14 @@ class Archive:
         try:
             return zipfile.ZipFile(Window(reader, self))
         except ZIP_ERRORS as error:
-            raise CheckpointError(
-                "truncated",
-                f"{self.file.name} ends after {self.size:,} bytes and has no zip directory. "
-                "It may still be being written; the next scan will try again.",
-            ) from error
+            raise self.truncated() from error
+
+    def truncated(self) -> CheckpointError:
+        return CheckpointError(
+            "truncated",
+            f"{self.file.name} ends after {self.size:,} bytes and has no zip directory. "
+            "It may still be being written; the next scan will try again.",
+        )
 
 
 class Window(io.RawIOBase):

@@ -22,7 +22,7 @@ BANDS_KEPT = 2  # of each item: a group reads at most both moments, or a weight 
 
 @dataclass(slots=True, eq=False)
 class Zarr(Tensor):
-    """Read in bands of whole chunks. A band is unpacked once, into a temporary file, since many are read side by side."""
+    """Each band of whole chunks is unpacked once, into a temporary file, since many are read side by side."""
 
     store: Any
     item: str
@@ -58,7 +58,7 @@ class Zarr(Tensor):
 def open_arrays(
     item: str, keys: list[str], is_ocdbt: bool, is_zarr3: bool, most_bytes: int
 ) -> list[Tensor | Unreadable]:
-    """`item` is a local folder. tensorstore refuses a key or a data file with `..` in it, so none leads out of there."""
+    """`item` is a local folder. tensorstore refuses a path with `..` in it, so none leads out of there."""
     tensorstore = require("tensorstore", "orbax")
     folder = {"driver": "file", "path": f"{item}/"}
     common = {"driver": "zarr3" if is_zarr3 else "zarr", "fill_missing_data_reads": False}
@@ -68,7 +68,7 @@ def open_arrays(
             {"driver": "ocdbt", "base": folder, "cache_pool": "cache_pool#nodes"} if is_ocdbt else folder,
             context=context,
         ).result()
-        opening = [tensorstore.open(common, kvstore=base / key, read=True, context=context) for key in keys]
+        opening = [tensorstore.open(common, kvstore=base / f"{key}/", read=True, context=context) for key in keys]
         return [_tensor(future.result(), item, most_bytes) for future in opening]
     except ValueError as error:
         raise _damaged(item) from error

@@ -144,7 +144,7 @@ def _cut_whole(flats: list[Tensor], shapes: dict[str, Shape], paddings: list[int
 def _cut_touched(
     held: list[Tensor], flats: list[Tensor], shapes: dict[str, Shape], paddings: list[int]
 ) -> Iterator[tuple[str, Tensor | Unreadable]]:
-    """For Muon a rank keeps the whole of each matrix that its partition touches. The first rank that has one stands for it."""
+    """For Muon a rank keeps the whole of each matrix that its partition touches. The first such rank's counts."""
     sizes = [math.prod(shape) for shape in shapes.values()]
     starts = [0, *accumulate(size + padding for size, padding in zip(sizes, paddings, strict=True))]
     found: dict[str, Tensor] = {}

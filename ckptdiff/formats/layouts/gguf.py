@@ -65,7 +65,7 @@ def _source_name(key: str) -> str:
 
 
 def _in_source_order(key: str, tensor: Any, settings: dict[str, Any]) -> Any:
-    """llama.cpp wants the two halves of each head of Llama's q and k interleaved. A file with a tokenizer is one for it to run."""
+    """llama.cpp interleaves the halves of each head of Llama's q and k. A file with a tokenizer is one for it."""
     match = KEY.fullmatch(key)
     is_for_llama_cpp = settings["general.architecture"] == "llama" and "tokenizer.ggml.model" in settings
     if not (is_for_llama_cpp and match and match[2] in ("attn_q", "attn_k") and isinstance(tensor, Tensor)):

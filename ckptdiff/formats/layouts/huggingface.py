@@ -5,12 +5,13 @@ import re
 from typing import Any
 
 from ckptdiff.errors import CheckpointError
-from ckptdiff.formats import containers
+from ckptdiff.formats import adapters, containers
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Facts, Folder, Source
 from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.facts import count, flattened, number, scheduler_settings
 from ckptdiff.formats.files import File, Reader, stat
 from ckptdiff.formats.layouts.plain import add_companion
+from ckptdiff.formats.tensors import Unreadable
 from ckptdiff.formats.tree import contents_of
 
 NAME = "huggingface"
@@ -97,6 +98,8 @@ def add_adapter(reader: Reader, contents: Contents, files: dict[str, File]) -> N
     if "adapter_config.json" in files:
         adapter = containers.load_config(reader, files["adapter_config.json"], contents.facts)
         contents.lora, modules = adapter or None, adapter.get("target_modules")
+        if adapters.has_unusable_patterns(adapter):
+            contents.lora, contents.tensors[WEIGHT]["lora_delta"] = None, Unreadable(adapters.UNKNOWN)
         # PEFT saves a set, in an order that changes from one process to the next.
         stable = {"target_modules": sorted(map(str, modules))} if isinstance(modules, list) else {}
         contents.facts.config |= flattened(adapter | stable, "adapter")

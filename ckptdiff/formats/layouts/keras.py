@@ -65,6 +65,7 @@ def read(reader: Reader, source: Source) -> Contents:
     for path, variables in optimizers.items():
         if f"{path}/inner_optimizer" not in optimizers:
             described = compiled if path.startswith("optimizer") else {}
+            described = described or _by_its_name(datasets.names.get(f"{path}/vars", ""), variables, weights)
             _add_optimizer(reader, contents, variables, described, _trainable(config, "", contents))
     settings = {
         key: value for key, value in mapping(compiled.get("config")).items() if key not in ("name", "learning_rate")
@@ -92,6 +93,14 @@ def _open(reader: Reader, file: File) -> tuple[dict[str, Any], hdf5.Datasets]:
     if int(metadata["keras_version"].partition(".")[0]) > NEWEST:
         raise too_new("Keras", metadata["keras_version"], NEWEST)
     return config, hdf5.load(reader, torch_zip.nested(reader, whole, members[WEIGHTS_FILE]))
+
+
+def _by_its_name(name: str, variables: list[Any], weights: Variables) -> dict[str, Any]:
+    """With no config, it is plain Adam if it is called so and has just two variables for each of some weights."""
+    shapes = [getattr(variable, "shape", None) for variable in variables[2 - len(variables) % 2 :]]
+    held = Counter(getattr(weight, "shape", None) for weight in weights.values())
+    is_adam = re.fullmatch(r"adamw?(_\d+)?", name) and shapes[::2] == shapes[1::2] and Counter(shapes[::2]) <= held
+    return {"class_name": "Adam"} if is_adam else {}
 
 
 def _trainable(model: dict[str, Any], prefix: str, contents: Contents) -> list[str] | None:

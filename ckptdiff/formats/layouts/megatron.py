@@ -1,4 +1,4 @@
-"""Megatron's `torch_dist`: a distributed checkpoint whose layers are stacked, and `common.pt` with all that is no tensor."""
+"""Megatron's `torch_dist`: a distributed checkpoint whose layers are stacked, and `common.pt` with the rest."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""ONNX, with its external data. torch's exporter transposes a linear layer's weight and drops its name; both are put back."""
+"""ONNX. torch's exporter transposes a linear layer's weight and drops its name; both are put back."""
 
 import re
 from collections import defaultdict

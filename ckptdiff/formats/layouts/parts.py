@@ -91,7 +91,7 @@ def _prefix(label: str, is_one_of_several: bool) -> str:
 
 
 def _owner(label: str, prefixes: dict[str, str]) -> str | None:
-    """The prefix of the network that an optimizer or an average is named after, if only one fits: `optimizer_d` has `discriminator`."""
+    """The prefix of the one network that a part is named after, as `optimizer_d` is after `discriminator`."""
     if len(prefixes) == 1:
         return next(iter(prefixes.values()))
     wanted = labels.network_in(label).lower()

@@ -1,7 +1,9 @@
 """Stable-Baselines3: a zip of torch files, one for the policy and one for each optimizer."""
 
 import json
+import re
 
+from ckptdiff.errors import CheckpointError
 from ckptdiff.formats import containers
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Folder, NoTensors, Source
 from ckptdiff.formats.containers import torch_zip
@@ -26,9 +28,17 @@ def find(folder: Folder) -> list[Source]:
 
 
 def read(reader: Reader, source: Source) -> Contents:
-    containers.head_of(reader, file := source.files[0])
-    archive = torch_zip.Archive(file, 0, file.size)
-    members = {info.filename: info for info in archive.open(reader).infolist()}
+    head, archive = containers.head_of(reader, file := source.files[0]), torch_zip.Archive(file, 0, file.size)
+    try:
+        members = {info.filename: info for info in archive.open(reader).infolist()}
+        # In one that is cut short, zipfile finds the directory of a torch file inside it.
+        if min((info.header_offset for info in members.values()), default=0):
+            raise archive.truncated()
+    except CheckpointError as error:
+        # By its first member and its name, it is somebody's archive of other things.
+        if not (head[26:28] == b"\x04\0" and head[30:34] == b"data") and not re.search(plain.WORDS, file.name):
+            raise NoTensors from error
+        raise
     if any(name.endswith("/data.pkl") for name in members):
         return plain.read(reader, source)
     if not {"data", "policy.pth"} <= members.keys():

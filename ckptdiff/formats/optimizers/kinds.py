@@ -5,8 +5,9 @@ from typing import Any
 ADAM = "adam"
 RAW_EPS = "eps_before_correction"  # as Keras adds it: to the root of the second moment as it is stored
 BY_KEY = {
-    "clip_exp": "adopt", "clip_lambda": "adopt", "d0": "prodigy", "d": "prodigy", "trust_clip": "lamb", "max_coeff": "lamb",
-    "use_nvlamb": "lamb", "momentum_decay": "nadam", "schedule_decay": "nadam", "buffer": "radam", "rectify": "adabelief",
+    "clip_exp": "adopt", "clip_lambda": "adopt", "d0": "prodigy", "d": "prodigy", "trust_clip": "lamb",
+    "max_coeff": "lamb", "rectify": "adabelief",
+    "use_nvlamb": "lamb", "momentum_decay": "nadam", "schedule_decay": "nadam", "buffer": "radam",
     "final_lr": "adabound", "wd_ratio": "adamp", "initial_accumulator": "yogi", "scheduled_lr": "schedule-free",
     "weight_lr_power": "schedule-free", "precondition_frequency": "soap", "beta3": "ademamix", "mars_type": "mars",
 }  # fmt: skip
