@@ -31,23 +31,6 @@ Row = dict[str, Any]
 UNKNOWN_NAME = re.compile(
     r"(?:with name|Referenced column|column named) \"?([^\s\"]+)\"?(?: does not exist| not found)?"
 )
-# These have about a row for each checkpoint or pair of runs. As tables, they spare the views above them their binding.
-SMALL_VIEWS = (
-    *("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "originals", "role_totals", "lineage"),
-    *("finite_checkpoints", "intervals", "optimizer_changes", "new_phases", "state_changes", "peak_rates", "moves"),
-    *("drift", "peers", "each_finding", "coverage", "losses", "tying", "spoilt_weights", "recorded_seeds"),
-    *(
-        "seed_groups",
-        "counted",
-        "seed_partners",
-        "lost_seeds",
-        "drift_spans",
-        "drift_windows",
-        "window_drifts",
-        "cohort_pairs",
-    ),
-    *("shared_starts", "reseeded"),
-)
 FEW_ROWS = 100_000
 # A missing extension must be an error, not a download.
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False}
@@ -59,7 +42,7 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection, volume: Volume) -> None:
         self._connection, self._volume = connection, volume
         self._created: set[str] = set()
-        self._kept = {*SMALL_VIEWS, *(name for name in views.definitions() if name.startswith(PREFIX))}
+        self._kept = {*views.SMALL_VIEWS, *(name for name in views.definitions() if name.startswith(PREFIX))}
 
     def keep(self, *names: str) -> None:
         """Compute each of these views once, when it is first needed, for the queries that follow."""

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,24 @@ from ckptdiff.store.tables import blank_columns
 SCRIPT = "views.sql"
 WORD = re.compile(r"[a-z_][a-z0-9_]*")
 COLUMN_LINE = re.compile(r"--   ([\w, ]+): (.+)")
+# These have about a row for each checkpoint or pair of runs. As tables, they spare the views above them their binding.
+SMALL_VIEWS = (
+    *("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "originals", "role_totals", "lineage"),
+    *("finite_checkpoints", "intervals", "optimizer_changes", "new_phases", "state_changes", "peak_rates", "moves"),
+    *("drift", "peers", "each_finding", "coverage", "losses", "tying", "spoilt_weights", "recorded_seeds"),
+    *(
+        "seed_groups",
+        "counted",
+        "seed_partners",
+        "lost_seeds",
+        "drift_spans",
+        "drift_windows",
+        "window_drifts",
+        "cohort_pairs",
+    ),
+    *("shared_starts", "reseeded"),
+)
+MOST_INLINED = 100
 
 SCRIPT_HEAD = """\
 -- The views of this ckptdiff store. In this folder, run: duckdb -init views.sql
@@ -82,10 +101,16 @@ def _rules_in(files: dict[str, Definition]) -> dict[str, Rule]:
 
 
 @cache
-def _used_by(name: str) -> list[str]:
-    """A view is used where it is read from, and a macro where it is called."""
+def _used_by(name: str) -> Counter[str]:
+    """How often. A view is used where it is read from, and a macro where it is called."""
     used = re.findall(r"\b(?:from|join)\s+(\w+)|\b(\w+)\(", definitions()[name].body)
-    return sorted({word for pair in used for word in pair} & definitions().keys() - {name})
+    return Counter(sorted(word for pair in used for word in pair if word in definitions() and word != name))
+
+
+@cache
+def _n_inlined(name: str) -> int:
+    """DuckDB binds a view anew at each use, and all that it uses."""
+    return 1 + sum(count * _n_inlined(used) for used, count in _used_by(name).items())
 
 
 def in_order(names: Iterable[str]) -> list[Definition]:
@@ -124,6 +149,17 @@ def columns_statement() -> str:
 
 @cache
 def shell_script() -> str:
-    return "\n".join(
-        [SCRIPT_HEAD + columns_statement(), *(f"{d.statement.rstrip()};\n" for d in in_order(definitions()))]
-    )
+    """A session keeps the small views as tables. A script must stay lazy, so a deep view has its parts as its own CTEs."""
+    statements = []
+    for each in in_order(definitions()):
+        if each.is_macro or _n_inlined(each.name) <= MOST_INLINED:
+            statements.append(each.statement)
+        elif each.is_public:
+            parts = ",\n".join(_as_cte(part) for part in in_order([each.name]) if not part.is_macro)
+            statements.append(f"create view {each.name} as\nwith {parts}\nfrom {each.name}")
+    return "\n".join([SCRIPT_HEAD + columns_statement(), *(f"{statement.rstrip()};\n" for statement in statements)])
+
+
+def _as_cte(part: Definition) -> str:
+    is_small = part.name in (*SMALL_VIEWS, "relations", "model_diffs") or part.name.startswith(PREFIX)
+    return f"{part.name} as {'' if is_small else 'not '}materialized (\n{part.body}\n)"

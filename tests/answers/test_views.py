@@ -222,7 +222,12 @@ def test_a_moved_store_opens_in_plain_duckdb_and_polars(study, tmp_path, monkeyp
     monkeypatch.chdir(shutil.copytree(study.store, tmp_path / "a=b [moved]"))
     connection = duckdb.connect()
     connection.execute((tmp_path / "a=b [moved]" / "views.sql").read_text())
-    for query in ("from relations order by all", "select count(*) from seed_spread", "from findings"):
+    for query in (
+        "from relations order by all",
+        "select count(*) from seed_spread",
+        "from findings",
+        "from cohort_diffs",
+    ):
         assert connection.sql(query).fetchall() == rows(study.store, query) == rows(".", query)
     files = connection.sql("select getvariable('files')['tensors']").fetchall()[0][0]
     assert pl.read_parquet(files, glob=False).height == value(study.store, "select count(*) from tensors")

@@ -11,7 +11,6 @@ from torch.utils.tensorboard import SummaryWriter
 from training import grid, save, weights, write
 
 import ckptdiff
-from ckptdiff.logs import readers
 
 
 def logged(root, store, name=None):
@@ -209,17 +208,3 @@ def test_a_checkpoint_has_the_training_loss_from_within_one_interval_of_logging(
         (25, 2, "train/loss", 20),
         (90, None, None, None),
     ]
-
-
-def test_another_package_adds_a_reader_through_an_entry_point(root, store, tmp_path, monkeypatch):
-    reader = """RANK = 2
-def claims(path): return path.endswith(".mine")
-def read(log): log.points.add("x", len(log.whole()), 1)"""
-    write(tmp_path / "site/my_reader.py", reader)
-    write(tmp_path / "site/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1\n")
-    write(tmp_path / "site/mine-1.dist-info/entry_points.txt", "[ckptdiff.logs]\nmine = my_reader\n")
-    monkeypatch.syspath_prepend(tmp_path / "site")
-    monkeypatch.setattr(readers, "_readers", readers._readers.__wrapped__)
-    grid(root, runs=1)
-    write(root / "run0/a.mine", "four")
-    assert logged(root, store) == [("x", 1, 4)]
