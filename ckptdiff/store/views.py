@@ -149,7 +149,7 @@ def columns_statement() -> str:
 
 @cache
 def shell_script() -> str:
-    """A session keeps the small views as tables. A script must stay lazy, so a deep view has its parts as its own CTEs."""
+    """A session keeps the small views as tables. A script must stay lazy, so a deep view has its parts as CTEs."""
     statements = []
     for each in in_order(definitions()):
         if each.is_macro or _n_inlined(each.name) <= MOST_INLINED:
