@@ -115,11 +115,30 @@ def _side_by_side(sources: Sequence[Source]) -> Iterator[list[Source]]:
     for source in sources:
         by_position[_position(source)].append(source)
     for group in by_position.values():
-        names = [source.label for source in group]
-        n_models = sum(not labels.is_beside(name) for name in names)
-        is_told = any(map(labels.is_network, names)) or (n_models == 1 and len(names) > 1)
-        is_of_files = all(source.path != source.folder for source in group)
-        yield from [group] if is_told and is_of_files and len(set(names)) == len(names) else ([each] for each in group)
+        names = [source.label for source in group if source.path != source.folder]
+        chosen = _belonging_together(names) if len(set(names)) == len(names) == len(group) else set()
+        if len(chosen) > 1:
+            yield [source for source in group if source.label in chosen]
+        yield from ([source] for source in group if len(chosen) < 2 or source.label not in chosen)
+
+
+def _belonging_together(names: Sequence[str]) -> set[str]:
+    """Networks of different kinds, or the only model; and the optimizers and averages that are named after them.
+
+    `vae_small` and `vae_large` are of one kind, and `d` and `e` among `a`, `b` and `c` are only letters.
+    """
+    models = [name for name in names if not labels.is_beside(name)]
+    networks = [name for name in models if not name or labels.is_network(name)]
+    kinds = {labels.kinds_in(name) for name in networks}
+    letters = {word for kind in kinds for word in kind if len(word) == 1}
+    are_letters = all(len(word) == 1 for kind in kinds for word in kind)
+    if len(kinds) < 2 or (are_letters and (networks != models or (letters.isdisjoint("g") and "" not in networks))):
+        networks = models if len(models) == 1 else []
+    beside = (name for name in names if labels.is_beside(name))
+    return {
+        *networks,
+        *(name for name in beside if networks and (not labels.network_in(name) or labels.owners_of(name, networks))),
+    }
 
 
 def _sources(groups: list[tuple[str, list[Source], Records]]) -> Iterator[Source]:

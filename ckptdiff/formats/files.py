@@ -11,8 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
-from weakref import WeakSet
+from typing import Any
 
 from ckptdiff.errors import CheckpointError, CkptdiffError, require
 from ckptdiff.formats import limits
@@ -115,7 +114,6 @@ class Reader:
         self._descriptors: dict[str, int] = {}
         self.kept: dict[object, Any] = {}
         self.bytes_read = 0
-        self._to_close: WeakSet[IO[bytes]] = WeakSet()
 
     def __enter__(self) -> "Reader":
         return self
@@ -123,18 +121,7 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def closing(self, temporary: IO[bytes]) -> IO[bytes]:
-        """It is closed with the reader at the latest."""
-        self._to_close.add(temporary)
-        return temporary
-
     def close(self) -> None:
-        self._close_descriptors()
-        self.kept.clear()
-        for temporary in list(self._to_close):
-            temporary.close()
-
-    def _close_descriptors(self) -> None:
         while self._descriptors:
             os.close(self._descriptors.popitem()[1])
 
@@ -152,7 +139,7 @@ class Reader:
         if len(paths) > self._open_files or any(map(is_remote, paths)):
             return None
         if len(paths | self._descriptors.keys()) > self._open_files:
-            self._close_descriptors()
+            self.close()
         return list(map(self.descriptor, files))
 
     def read_into(self, file: File, offset: int, out: memoryview) -> None:

@@ -1,6 +1,7 @@
 """What the name of a checkpoint's file or folder says: which step it is of, and which part."""
 
 import re
+from collections.abc import Collection
 
 NUMBER = r"[-_=. ]?([0-9]{1,12})(?![0-9])(k(?![a-z]))?"
 EXTENSION = re.compile(
@@ -46,9 +47,27 @@ def network_in(label: str) -> str:
     return "" if all(GENERIC.fullmatch(word) or not word for word in words) else "_".join(filter(None, words))
 
 
+def owners_of(label: str, networks: Collection[str]) -> list[str]:
+    """The networks that an optimizer or an average is named after, as `optimizer_d` is after `discriminator`."""
+    wanted = network_in(label).lower()
+    bare = {name: name.lower().removeprefix("net").removeprefix("model").lstrip("_") for name in networks}
+    fitting = [name for name in networks if wanted in (name.lower(), bare[name])]
+    return fitting or [name for name in networks if wanted and bare[name].startswith(wanted)]
+
+
+def kinds_in(label: str) -> frozenset[str]:
+    """Its words for the networks that are trained together."""
+    return frozenset(filter(NETWORK.fullmatch, WORDS.split(label.lower())))
+
+
 def is_network(label: str) -> bool:
-    """Whether it is a word for one of the networks that are trained together."""
-    return any(map(NETWORK.fullmatch, WORDS.split(label)))
+    return bool(kinds_in(label))
+
+
+def is_component(name: str) -> bool:
+    """Whether a folder's name is a network's and nothing more, as `unet` and `text_encoder_2` are."""
+    words = re.sub(r"^(text|image)_|(?<=encoder)_[0-9]$", "", name)
+    return len(words) > 2 and NETWORK.fullmatch(words) is not None
 
 
 def is_beside(label: str) -> bool:

@@ -8,7 +8,7 @@ from functools import cache
 from ckptdiff.catalog.entry import Entry, Pairs, missing, spectra_mark
 from ckptdiff.catalog.families import Family, families_of, lined_up, mismatches, under_names_of
 from ckptdiff.formats.checkpoint import Naming
-from ckptdiff.formats.labels import is_network
+from ckptdiff.formats.labels import is_component
 from ckptdiff.names import line_up, natural
 from ckptdiff.plan import pairs as pairing
 from ckptdiff.plan.jobs import Work, jobs_of, units_of
@@ -75,9 +75,9 @@ def plan(
 def _component_of(run: str, runs: Mapping[str, str]) -> str:
     """Its last name, if that is a network's and another model lies beside it, as in a pipeline."""
     above, _, name = run.rpartition("/")
-    if not is_network(name):
+    if not is_component(name):
         return ""
-    beside = (other for other in runs if other.rpartition("/")[0] == above and is_network(other.rpartition("/")[2]))
+    beside = (other for other in runs if other.rpartition("/")[0] == above and is_component(other.rpartition("/")[2]))
     return name if any(runs[other] != runs[run] for other in beside) else ""
 
 

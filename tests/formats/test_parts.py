@@ -167,3 +167,31 @@ def test_an_average_whose_keys_have_lost_their_dots(root):
     average = {"model_ema.unet0weight": torch.ones(4, 4), "model_ema.unet0bias": torch.ones(4)}
     save(root / "x.ckpt", {"state_dict": model | average})
     assert roles_of(root) == {"weight": set(model), "ema": set(model)}
+
+
+@pytest.mark.parametrize("names", ["abcdefg", ("vae_beta1", "vae_beta4"), ("opt_125m", "gpt2"), ("resnet_ema", "vit")])
+def test_finished_models_side_by_side_stay_runs_of_their_own(names, root, store):
+    for seed, name in enumerate(names):
+        save(root / f"{name}.pt", weights(seed))
+    ckptdiff.scan(root, store)
+    assert rows(store, PLACES) == [(name, 0) for name in sorted(names)]
+
+
+def test_a_pipelines_components_are_compared_with_their_namesakes_and_a_sweep_as_ever(root, store):
+    for run, width in (
+        ("a/unet", 4),
+        ("a/vae", 5),
+        ("b/unet", 4),
+        ("b/vae", 5),
+        ("vae_s1", 6),
+        ("vae_s2", 6),
+        ("vae_big", 7),
+    ):
+        save(root / run / "model.safetensors", trained(len(run), width)[0].state_dict())
+    ckptdiff.scan(root, store)
+    assert rows(store, "select run_a, run_b from divergence order by all") == [
+        ("a/unet", "b/unet"),
+        ("a/vae", "b/vae"),
+        ("vae_s1", "vae_s2"),
+    ]
+    assert rows(store, "select run, cause from problems") == [("vae_s1", "different_architecture")]

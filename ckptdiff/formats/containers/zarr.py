@@ -3,11 +3,15 @@
 import itertools
 import math
 import posixpath
-from dataclasses import dataclass
+import threading
+import weakref
+from collections import deque
+from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ckptdiff.errors import CheckpointError, require
 from ckptdiff.formats import limits
@@ -20,39 +24,51 @@ IN_MEMORY_BYTES = 1 << 18
 BANDS_KEPT = 2  # of each item: a group reads at most both moments, or a weight and its average
 
 
+class _Band:
+    """Unpacked rows, in a temporary file that lasts while a thread reads from it."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.file = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        if values.nbytes > IN_MEMORY_BYTES:
+            self.file.rollover()  # now, and not after a second copy in memory
+        self.file.write(values.reshape(-1).view(np.uint8).data)
+
+
 @dataclass(slots=True, eq=False)
 class Zarr(Tensor):
-    """Each band of whole chunks is unpacked once, into a temporary file, since many are read side by side."""
+    """Each band of whole chunks is unpacked once, and not into memory, since many tensors are read side by side."""
 
     store: Any
     item: str
     rows: int  # in a band
+    _bands: weakref.WeakValueDictionary[int, _Band] = field(default_factory=weakref.WeakValueDictionary)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def fill(self, reader: Reader, first: int, out: memoryview) -> None:
-        band_size = self.rows * math.prod(self.shape[1:])
+        band_size, itemsize = self.rows * math.prod(self.shape[1:]), self.dtype.itemsize
         while len(out):
             index, offset = divmod(first, band_size)
-            band, count = self._band(reader, index), min(len(out) // self.dtype.itemsize, band_size - offset)
-            band.seek(offset * self.dtype.itemsize)
-            out[: count * self.dtype.itemsize] = band.read(count * self.dtype.itemsize)
-            first, out = first + count, out[count * self.dtype.itemsize :]
+            count = min(len(out) // itemsize, band_size - offset)
+            with self._lock:
+                file = self._band(reader, index).file
+                file.seek(offset * itemsize)
+                file.readinto(out[: count * itemsize])
+            first, out = first + count, out[count * itemsize :]
 
-    def _band(self, reader: Reader, index: int) -> IO[bytes]:
-        bands: dict[tuple[Zarr, int], IO[bytes]] = reader.kept.setdefault(("bands", self.item), {})
-        if (self, index) not in bands:
-            if len(bands) >= BANDS_KEPT:
-                bands.pop(next(iter(bands))).close()
+    def _band(self, reader: Reader, index: int) -> _Band:
+        if (band := self._bands.get(index)) is None:
             taken = slice(index * self.rows, min((index + 1) * self.rows, self.shape[0])) if self.shape else ...
             try:
                 values = np.ascontiguousarray(self.store[taken].read().result())
             except ValueError as error:
                 raise _damaged(self.item) from error
-            bands[self, index] = reader.closing(SpooledTemporaryFile(IN_MEMORY_BYTES))  # noqa: SIM115
-            if values.nbytes > IN_MEMORY_BYTES:
-                bands[self, index].fileno()  # goes to disk now, and not after a second copy in memory
-            bands[self, index].write(values.reshape(-1).view(np.uint8).data)
+            band = self._bands[index] = _Band(values)
             reader.bytes_read += values.nbytes
-        return bands[self, index]
+        held = reader.kept.setdefault(("bands", self.item), deque(maxlen=BANDS_KEPT))
+        if band not in held:
+            held.append(band)
+        return band
 
 
 def open_arrays(

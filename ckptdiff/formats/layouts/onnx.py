@@ -40,7 +40,11 @@ def read(reader: Reader, source: Source) -> Contents:
     for key, tensor in graph.tensors.items():
         is_matrix = isinstance(tensor, Tensor) and len(tensor.shape) == 2 and MADE_UP.fullmatch(key)
         module = _module_of(key, users, graph) if is_matrix else None
-        if isinstance(tensor, Tensor) and module and f"{module}.weight" not in weights | graph.tensors:
+        if (
+            isinstance(tensor, Tensor)
+            and module
+            and not any(f"{module}.weight" in taken for taken in (weights, graph.tensors))
+        ):
             weights[f"{module}.weight"] = View(tensor.dtype, tensor.shape[::-1], tensor, 0, (1, tensor.shape[1]))
         elif getattr(tensor, "reason", None) != onnx.CONSTANT:
             weights[key] = tensor

@@ -91,15 +91,10 @@ def _prefix(label: str, is_one_of_several: bool) -> str:
 
 
 def _owner(label: str, prefixes: dict[str, str]) -> str | None:
-    """The prefix of the one network that a part is named after, as `optimizer_d` is after `discriminator`."""
+    """The prefix of the one network that a part belongs to, if that is known."""
     if len(prefixes) == 1:
         return next(iter(prefixes.values()))
-    wanted = labels.network_in(label).lower()
-    spellings = {
-        name: (name.lower(), name.lower().removeprefix("net").removeprefix("model").lstrip("_")) for name in prefixes
-    }
-    fitting = [name for name in prefixes if wanted in spellings[name]]
-    fitting = fitting or [name for name in prefixes if wanted and spellings[name][1].startswith(wanted)]
+    fitting = labels.owners_of(label, prefixes)
     return prefixes[fitting[0]] if len(fitting) == 1 else None
 
 
