@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import commands, findings, history, scale, seeds, study
+from benchmarks import commands, findings, history, matching, scale, seeds, study
 from benchmarks.timing import Scratch
 
 BENCHMARKS = {
     each.__name__: each
     for group in (
-        (study.study, commands.diff, scale.sizes, scale.many, scale.experts),
+        (study.study, commands.diff, matching.matching, scale.sizes, scale.many, scale.experts),
         (history.steps, history.logs, history.retraining, commands.small),
         (findings.evidence, findings.findings, seeds.seeds),
     )

@@ -133,6 +133,43 @@ def experts(folder: Path, suffix: str, count: int) -> None:
     (save_file if suffix == "safetensors" else torch.save)(tensors, folder / f"step1.{suffix}")
 
 
+def bert(layers: int) -> Shapes:
+    matrices = dict.fromkeys("qkvo", (768, 768)) | {"up": (3072, 768), "down": (768, 3072)}
+    shapes = {"words.weight": (30_522, 768), "positions.weight": (512, 768)}
+    for layer in range(layers):
+        for module, shape in (matrices | {"norm_a": (768,), "norm_b": (768,)}).items():
+            shapes |= {f"layers.{layer}.{module}.weight": shape, f"layers.{layer}.{module}.bias": shape[:1]}
+    return shapes
+
+
+def ports(folder: Path, form: str, number: int) -> None:
+    """A model, of BERT's shapes or of many experts, and what is made of it."""
+    experts = (
+        f"layers.{index // 400}.experts.{index // 4 % 100}.{'qkvo'[index % 4]}.weight" for index in range(number)
+    )
+    shapes = bert(number) if form == "bert" else dict.fromkeys(experts, (96, 64))
+    model = drawn(shapes)
+
+    def fused() -> dict[str, torch.Tensor]:
+        port = dict(model)
+        for name in (name for name in model if ".q." in name):
+            q, k, v = (port.pop(name.replace(".q.", f".{part}.")) for part in "qkv")
+            rotated = [x.unflatten(0, (-1, 2, 16)).transpose(1, 2).flatten(0, 2) for x in (q, k)]
+            port[name.replace(".q.", ".qkv.")] = torch.cat([*rotated, v])
+        return port
+
+    makers = {
+        "a": lambda: model,
+        "renamed": lambda: {name.replace("weight", "kernel"): x for name, x in model.items()},
+        "trained": lambda: {name: x + 0.002 * torch.randn_like(x) for name, x in model.items()},
+        "turned": lambda: {name: x.t().contiguous().half() for name, x in model.items()},
+        "fused": fused,
+        "other": lambda: drawn(shapes),
+    }
+    for name, make in makers.items():
+        save_file(make(), folder / f"{name}.safetensors")
+
+
 def main(kind: str, folder: Path, number: int) -> None:
     warnings.simplefilter("ignore")
     folder.mkdir(parents=True)
@@ -147,6 +184,7 @@ def main(kind: str, folder: Path, number: int) -> None:
         "steps": lambda: many_steps(folder, number),
         "log": lambda: log(folder, form, number),
         "experts": lambda: experts(folder, form, number),
+        "ports": lambda: ports(folder, form, number),
     }
     makers[name]()
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ckptdiff.errors import CkptdiffError
 
 if TYPE_CHECKING:
-    from ckptdiff.pairwise.compare import diff
+    from ckptdiff.pairwise.api import diff
     from ckptdiff.pipeline.scanning import ScanResult, scan
     from ckptdiff.store.query import Store, open_store
 
@@ -14,7 +14,7 @@ __all__ = ["CkptdiffError", "ScanResult", "Store", "diff", "open_store", "scan"]
 
 # Imported on first use, so that `--help` and a bare GPU host need none of their dependencies.
 _HOMES = {
-    "diff": "pairwise.compare",
+    "diff": "pairwise.api",
     "scan": "pipeline.scanning",
     "ScanResult": "pipeline.scanning",
     "open_store": "store.query",

@@ -28,6 +28,10 @@ PARAMETER_NAME = re.compile(
     r"|^(weight|bias)$|^(weight|bias)_|_(weight|bias)$",
     re.IGNORECASE,
 )
+# A segment that is a number, or that ends in one as Flax's and Keras's do. In `fc1`, it is part of the name.
+INDEX = re.compile(r"(?<![^._/])[0-9]+(?=[./]|$)")
+NUMBER = re.compile(r"(?<![^./])[0-9]+(?=[./]|$)")
+OLD_NORM_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
 def without_wrappers(key: str) -> str:
@@ -50,6 +54,25 @@ def common_prefix(names: Collection[str]) -> str:
     while shared < min(len(first), len(last)) and first[shared] == last[shared]:
         shared += 1
     return "".join(f"{segment}." for segment in first[:shared])
+
+
+def family_of(name: str) -> str:
+    """With a star for its layer's index and for each later number. Within a layer, `ln_1` and `ln_2` stay apart."""
+    return NUMBER.sub("*", INDEX.sub("*", name, count=1))
+
+
+def numbers_in(name: str) -> list[str]:
+    return INDEX.findall(name)
+
+
+def layer_prefix(name: str) -> str:
+    """Up to its first index, with the dot after it. Empty outside the numbered layers."""
+    return name[: index.end() + 1] if (index := INDEX.search(name)) else ""
+
+
+def in_new_spelling(name: str) -> str:
+    module, dot, leaf = name.rpartition(".")
+    return module + dot + OLD_NORM_NAMES[leaf] if dot and leaf in OLD_NORM_NAMES else name
 
 
 def line_up(a: Collection[str], b: Collection[str]) -> tuple[str, str]:

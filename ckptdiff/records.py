@@ -9,7 +9,8 @@ from ckptdiff.formats.checkpoint import Naming, Source
 from ckptdiff.formats.files import READ_ERROR
 from ckptdiff.formats.tensors import Shape
 
-PairKind = Literal["cross_run", "previous", "initial", "base"]
+# A relative pair is of two runs with one checkpoint each, at different steps. Only `lineage` and `relations` read it.
+PairKind = Literal["cross_run", "previous", "initial", "base", "relative"]
 Shapes = dict[str, Shape]
 Columns = dict[str, Any]  # a table: a list or an array for each column
 

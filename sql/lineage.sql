@@ -1,54 +1,34 @@
--- One row per run: where its first checkpoint came from, if the store shows that.
+-- One row per run: where its first checkpoint came from, if the store shows that, and what it is near.
 --   run: which run
 --   parent: a run that trained to those very weights; or the --base that they equal or correlate with; or NULL
 --   parent_step: the parent's step
 --   step: the run's own first step, which is or descends from the parent's
 --   is_equal: whether the two have the same digest
-with starts as (
-    select run, min(step) as step, arg_min_null(digest, step) as digest from scanned group by run
+--   nearest: for a run with one checkpoint, the nearest other such run that it is related to. That does not say which came first
+--   nearest_rel_l2, nearest_correlation: their distance over this run's norm, and the median centred correlation of their matrices
+--   base_rel_l2: the distance of its last checkpoint from the --base, over the base's norm
+with both_ways as (
+    select run_a as run, run_b as nearest, l2 / nullif(l2_a, 0) as rel_l2, correlation from lone_pairs
+    union all
+    select run_b, run_a, l2 / nullif(l2_b, 0), correlation from lone_pairs
 ),
 
--- A run that kept one checkpoint alone trained to it, if another counts it as its step 0.
-reached as (
-    select run as parent, min(scanned.step) as parent_step, scanned.digest, any_value(starts.step) as first_step
-    from scanned
-    inner join starts using (run)
-    where scanned.digest is not null and scanned.step > 0
-    group by run, scanned.digest
-),
-
-equal as (
-    select run, parent, parent_step, step, first_step
-    from starts
-    inner join reached using (digest)
-    where parent <> run and (parent_step > first_step or step = 0)
-),
-
-based as (
-    select run_b as run, run_a as parent, step_b as step, any_value(base.digest) as digest, sum(n_changed) = 0 as is_equal
-    from stored('diffs')
-    semi join starts on starts.run = run_b and starts.step = step_b
-    inner join stored('checkpoints') as base on base.run = run_a
+relatives as (
+    select run, nearest, rel_l2 as nearest_rel_l2, correlation as nearest_correlation
+    from both_ways
     cross join thresholds
-    where kind = 'base' and role = 'weight' and not is_buffer and not is_slice
-    group by run_b, run_a, step_b
-    having is_equal or median(cosine_of(centred_dot, centred_sq_a, centred_sq_b)) filter (is_matrix) > any_value(shared_init_correlation)
+    where correlation > shared_init_correlation and isfinite(rel_l2)
+    qualify row_number() over (partition by run order by rel_l2, nearest) = 1
 ),
 
-candidates as (
-    select run, parent, parent_step, step, true as is_equal, (1, first_step) as rank from equal
-    union all
-    select run, reached.parent, parent_step, step, is_equal, (2, first_step)
-    from based
-    inner join reached using (digest)
-    where reached.parent <> run and run not in (select parent from equal) and step = 0
-    union all
-    select run, parent, 0, step, is_equal, (3, (not is_equal)::int)
-    from based
-    where run not in (select parent from reached where reached.digest = based.digest)
+from_base as (
+    select run_b as run, rel_l2 as base_rel_l2
+    from model_diffs
+    semi join (select run as run_b, max(step) as step_b from scanned group by run) using (run_b, step_b)
+    where kind = 'base'
+    qualify row_number() over (partition by run_b order by run_a) = 1
 )
 
-select run, parent, parent_step, candidates.step, is_equal
-from starts
-left join candidates using (run)
-qualify row_number() over (partition by run order by rank, parent) = 1
+from parents
+left join relatives using (run)
+left join from_base using (run)

@@ -48,3 +48,4 @@ select
     l1,
     is_estimate
 from both_kinds
+where kind <> 'relative'

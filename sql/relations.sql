@@ -1,7 +1,7 @@
 -- One row per pair of runs: how they relate. Equality is by digest, so it is known for deleted files too.
 -- Checkpoints that are duplicates, or that come after a NaN, are left out.
 --   run_a, run_b: run_a sorts before run_b
---   relation: identical, fork (equal up to a step, then apart), descendant (one starts from the other, as in `lineage`), shared_init, independent or unknown
+--   relation: identical, fork (equal up to a step, then apart), descendant (one starts from the other, as in `lineage`), shared_init, related (alike, with no history that shows how), independent or unknown
 --   last_equal_step, first_divergent_step: among the steps that both saved; NULL for independent runs
 --   n_shared_steps: how many steps both saved
 --   correlation: the median centred correlation of their matrices, at the first step that was compared
@@ -36,11 +36,21 @@ correlated as (
     group by all
 ),
 
+correlations as (
+    from correlated
+    union all
+    select least(run_a, run_b), greatest(run_a, run_b), correlation
+    from lone_pairs
+    where isfinite(l2) and (least(run_a, run_b), greatest(run_a, run_b)) not in (select (run_a, run_b) from correlated)
+),
+
 names as (
-    select run, coalesce(max(step) filter (first_seen = step), 0) as last_step, count(*) as n, any_value(parent) as parent
+    select
+        run, coalesce(max(step) filter (first_seen = step), 0) as last_step, count(*) as n, any_value(parent) as parent,
+        run in (select run from runs where stands_alone) as stands_alone
     from scanned
     left join finite_checkpoints using (run, step)
-    left join (select run, parent from lineage) using (run)
+    left join (select run, parent from parents) using (run)
     group by run
 ),
 
@@ -57,7 +67,9 @@ judged as (
             ) then 'identical'
             when last_equal_step > 0 and first_unequal_step is not null then 'fork'
             when a.parent = b.run or b.parent = a.run then 'descendant'
-            when first_unequal_step is null then 'unknown'
+            when last_equal_step is null and correlation > shared_init_correlation
+                and (a.stands_alone or b.stands_alone or n_shared_steps is null) then 'related'
+            when first_unequal_step is null and (n_shared_steps is not null or correlation is null) then 'unknown'
             when last_equal_step = 0 or correlation > shared_init_correlation then 'shared_init'
             when correlation is not null then 'independent'
             else 'unknown'
@@ -65,7 +77,7 @@ judged as (
     from names as a
     inner join names as b on a.run < b.run
     left join shared on shared.run_a = a.run and shared.run_b = b.run
-    left join correlated on correlated.run_a = a.run and correlated.run_b = b.run
+    left join correlations on correlations.run_a = a.run and correlations.run_b = b.run
     cross join thresholds
 )
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ckptdiff.names import line_up
+from ckptdiff.names import in_new_spelling, line_up
 from ckptdiff.records import Shapes
 
 MOSTLY = 0.8
@@ -20,11 +20,15 @@ class Family:
 
 
 def lined_up(reference: Shapes, other: Shapes) -> dict[str, str]:
-    """The names of `other` that `reference` has under another prefix."""
+    """The names of `other` that `reference` has under another prefix, or in a norm's other spelling."""
     theirs, ours = line_up(reference, other)
     spelt = {name.removeprefix(theirs): name for name in reference} if theirs != ours else {}
-    found = ((name, spelt.get(name.removeprefix(ours), name)) for name in other)
-    return {name: same for name, same in found if same != name}
+    found = {name: spelt.get(name.removeprefix(ours), name) for name in other}
+    left = {in_new_spelling(name.removeprefix(theirs)): name for name in reference.keys() - found.values()}
+    for name in found if left else ():
+        if found[name] not in reference:
+            found[name] = left.pop(in_new_spelling(name.removeprefix(ours)), name)
+    return {name: same for name, same in found.items() if same != name}
 
 
 def under_names_of(reference: Shapes, other: Shapes) -> Shapes:

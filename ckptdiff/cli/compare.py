@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,69 +14,83 @@ from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.report.text import counted, table, wrapped
 
 if TYPE_CHECKING:
+    from ckptdiff.pairwise.api import Request
     from ckptdiff.pairwise.compare import Sides
 
-ROW_COLUMNS = ("name", "index", "token", "l2", "rel_l2", "n_changed", "n_rows", "n_unmoved")
 TENSOR_COLUMNS = ("role", "name", "shape", "dtype", "numel", "is_buffer", "named_by", "layout", "step")
 
 
 @click.command()
 @click.argument("a", type=shared.PATH)
 @click.argument("b", type=shared.PATH)
+@click.option(
+    "--match",
+    type=shared.choice("name", "content"),
+    default="name",
+    help="Pair tensors by their names, or find where each of B's comes from by its values. [default: name]",
+)
+@click.option("--by", type=shared.choice("layer", "family"), help="Add the tensors up, for an overview.")
 @shared.selection
 @click.option("--rows", metavar="SEL", help="List the rows of this matrix that moved most.")
 @click.option("--axis", metavar="N", default=0, help="With --rows: 0 for rows, 1 for columns.")
-@click.option(
-    "--top", metavar="K", type=click.IntRange(1), default=10, help="How many tensors or rows the table shows."
-)
+@click.option("--top", metavar="K", type=click.IntRange(1), help="How many of the largest changes the table shows.")
 @shared.together(shared.naming, shared.hardware, shared.form)
-def diff(
-    a: str,
-    b: str,
-    only: Sequence[str],
-    slices: Sequence[str],
-    frozen: Sequence[str],
-    rows: str | None,
-    axis: int,
-    top: int,
-    rename: Sequence[str],
-    param_names: str | None,
-    device: str,
-    threads: int | None,
-    form: str,
-) -> None:
+def diff(a: str, b: str, rename: Sequence[str], param_names: str | None, form: str, **options: Any) -> None:
     """Compare two checkpoints, and exit 1 if they differ.
 
     \b
     Examples:
+      ckptdiff diff pretrained/ finetuned/ --by layer
       ckptdiff diff pretrained/ finetuned/ --frozen 'encoder.layer.0.*'
       ckptdiff diff pretrained/ finetuned/ --rows word_embeddings
+      ckptdiff diff original/ converted.onnx --match content
     """
     from ckptdiff.arguments import naming_of
-    from ckptdiff.pairwise.compare import COLUMNS, compare, frozen_rows, open_sides
-    from ckptdiff.report.checkpoint_text import diff_lines, differs, frozen_lines, setting_lines
+    from ckptdiff.pairwise.api import Request
+    from ckptdiff.pairwise.compare import open_sides
 
+    request = Request(**options)
     sides = open_sides(a, b, naming_of(rename, param_names))
-    if rows is not None:
-        sys.exit(_print_moved_rows(sides, rows, axis, top, form))
-    found = compare(sides, only, [*(slices), *(frozen)], device, threads)
-    remarks = [line for text in frozen for line in frozen_lines(text, frozen_rows(found, text), width())]
-    remarks += setting_lines(sides.a, sides.b, width())
-    if form == "table":
-        verdict, *details = diff_lines(found, top, width())
-        blank = details.index("") if "" in details else len(details)
-        say([verdict, *details[:blank], *remarks, *details[blank:]], "yellow" if differs(found) else "green")
+    sys.exit((_print_tensors if request.rows is None else _print_moved_rows)(sides, request, form))
+
+
+def _print_tensors(sides: "Sides", request: "Request", form: str) -> bool:
+    from ckptdiff.pairwise import compare, overview
+    from ckptdiff.pairwise.api import TOP
+    from ckptdiff.report.diff import by_name
+
+    columns: Sequence[str]
+    if request.match == "content":
+        from ckptdiff.pairwise.content import matching
+        from ckptdiff.report.diff.by_content import content_lines
+
+        matched = matching.match_content(sides, request.device, request.threads)
+        columns, found = matching.COLUMNS, matching.rows_of(matched, request.only, request.frozen)
+        describe, remarks = partial(content_lines, matched, found, request.top or TOP), []
     else:
-        print_records(COLUMNS, found, form)
+        columns, found = compare.COLUMNS, request.by_name(sides)
+        describe, remarks = partial(by_name.diff_lines, found), by_name.setting_lines(sides.a, sides.b, width())
+    held = (by_name.frozen_lines(text, compare.frozen_rows(found, text), width()) for text in request.frozen)
+    remarks = [*chain.from_iterable(held), *remarks]
+    differs = by_name.differs(found) or any(row.get("is_odd") for row in found)
+    groups = overview.grouped(found, request.by) if request.by else []
+    if form != "table":
+        print_records(overview.COLUMNS if request.by else columns, groups or found, form)
         for line in remarks:
             warn(line)
-    sys.exit(differs(found))
+        return differs
+    if request.by:
+        listed = by_name.group_lines(groups, request.by, request.top)
+    else:
+        listed = by_name.change_lines(found, request.top or TOP)
+    say([*describe(width()), *remarks, *listed], "yellow" if differs else "green")
+    return differs
 
 
-def _print_moved_rows(sides: "Sides", selector: str, axis: int, top: int, form: str) -> bool:
-    from ckptdiff.pairwise.moved_rows import moved_rows
+def _print_moved_rows(sides: "Sides", request: "Request", form: str) -> bool:
+    from ckptdiff.pairwise.moved_rows import COLUMNS
 
-    matrices, noun = moved_rows(sides, selector, axis, top), "column" if axis in (1, -1) else "row"
+    matrices, noun = request.moved(sides), "column" if request.axis in (1, -1) else "row"
     for matrix in matrices:
         moved = matrix.n_rows - matrix.n_unmoved
         verdict = (
@@ -84,15 +100,11 @@ def _print_moved_rows(sides: "Sides", selector: str, axis: int, top: int, form: 
         if form != "table":
             warn(verdict)
             continue
-        columns = [c for c in ROW_COLUMNS[1:6] if c != "token" or any(row[c] is not None for row in matrix.top)]
+        columns = [c for c in COLUMNS[1:6] if c != "token" or any(row[c] is not None for row in matrix.top)]
         listed = table(columns, [[row[column] for column in columns] for row in matrix.top], digits=4)
         say([*wrapped(verdict, width()), *(listed if matrix.top else [])], "blue")
     if form != "table":
-        print_records(
-            ROW_COLUMNS,
-            (row | {"n_rows": m.n_rows, "n_unmoved": m.n_unmoved} for m in matrices for row in m.top),
-            form,
-        )
+        print_records(COLUMNS, (row for matrix in matrices for row in matrix.rows()), form)
     return any(matrix.top for matrix in matrices)
 
 

@@ -122,11 +122,18 @@ class View(Tensor):
         if is_row_major(self.shape, self.strides):
             self.source.fill(reader, self.offset + first, out)
             return
-        for corner, box in _boxes(self, first, out):
+        for corner, box in boxes(self, first, out):
             _gather(reader, self.source, self.offset + _dot(corner, self.strides), self.strides, box)
 
     def place(self, reader: Reader, first: int, count: int) -> Place | None:
         return self.source.place(reader, self.offset + first, count) if is_row_major(self.shape, self.strides) else None
+
+
+@dataclass(slots=True, eq=False)
+class Restored(View):
+    """A view that undoes what an exporter did to a tensor."""
+
+    stored: Tensor
 
 
 @dataclass(slots=True, eq=False)
@@ -171,7 +178,7 @@ class Tiled(Tensor):
         return self.shape, *((corner, part.identity()) for corner, part in self.parts)
 
     def fill(self, reader: Reader, first: int, out: memoryview) -> None:
-        for (corner, box), (origin, part) in itertools.product(_boxes(self, first, out), self.parts):
+        for (corner, box), (origin, part) in itertools.product(boxes(self, first, out), self.parts):
             low = np.maximum(corner, origin)
             high = np.minimum(np.add(corner, box.shape), np.add(origin, part.shape))
             if (low < high).all():
@@ -296,7 +303,7 @@ def _dot(index: Sequence[int], strides: Shape) -> int:
     return sum(i * stride for i, stride in zip(index, strides, strict=True))
 
 
-def _boxes(tensor: Tensor, first: int, out: memoryview) -> Iterator[tuple[Shape, NDArray[Any]]]:
+def boxes(tensor: Tensor, first: int, out: memoryview) -> Iterator[tuple[Shape, NDArray[Any]]]:
     """Cut a row-major range into whole boxes: the corner of each, and its part of `out` in its shape."""
     rest, shape, steps = (
         np.frombuffer(out, f"u{tensor.dtype.itemsize}"),

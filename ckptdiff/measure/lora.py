@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,9 +58,9 @@ def lora_tables(run: OpenUnit, cells: list[Cell]) -> dict[str, Columns]:
     places = {member.id: index for index, member in enumerate(run.members)}
     norms: list[tuple[object, ...]] = []
     distances: list[tuple[object, ...]] = []
-    for layer, factors in adapted_layers(cells, run.checkpoints):
+    for factors in adapted_layers(run, cells):
         products = {}
-        for factor in factors:
+        for layer, factor in factors:
             with run.blaming(factor.member), np.errstate(all="ignore"):
                 if product := product_of(run.reader, run.checkpoints[factor.member], layer, factor):
                     products[factor.member] = product, len(norms)
@@ -87,15 +87,21 @@ def lora_tables(run: OpenUnit, cells: list[Cell]) -> dict[str, Columns]:
     }
 
 
-def adapted_layers(cells: list[Cell], checkpoints: Mapping[int, Checkpoint]) -> Iterator[tuple[str, list[Cell]]]:
-    """Each layer among the cells, and its factor A in each member that has one."""
-    layers: dict[str, list[Cell]] = {}
-    if any(checkpoint.lora for checkpoint in checkpoints.values()):
+def adapted_layers(run: OpenUnit, cells: list[Cell]) -> Iterable[list[tuple[str, Cell]]]:
+    """For each layer among the cells: what each member calls it, and its factor A there."""
+    layers: dict[str, list[tuple[str, Cell]]] = {}
+    if any(checkpoint.lora for checkpoint in run.checkpoints.values()):
         for cell in cells:
-            factor = FACTOR.fullmatch(cell.name) if cell.role == WEIGHT and not cell.suffix else None
-            if factor and (checkpoints[cell.member].lora or {}).get("peft_type") == "LORA":
-                layers.setdefault(factor[1], []).append(cell)
-    return iter(layers.items())
+            layer = layer_of(cell.name) if cell.role == WEIGHT and not cell.suffix else None
+            if layer and (run.checkpoints[cell.member].lora or {}).get("peft_type") == "LORA":
+                shared = layer_of(run.members[cell.member].lined_up.get(cell.name, cell.name))
+                layers.setdefault(shared or layer, []).append((layer, cell))
+    return layers.values()
+
+
+def layer_of(name: str) -> str | None:
+    """The layer whose factor A this is."""
+    return factor[1] if (factor := FACTOR.fullmatch(name)) else None
 
 
 def product_of(reader: Reader, checkpoint: Checkpoint, layer: str, a: Cell) -> Product | None:

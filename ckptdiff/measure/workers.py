@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import islice
 from queue import SimpleQueue
+from typing import TypeVar
 
 from ckptdiff.errors import CkptdiffError, is_out_of_memory
 from ckptdiff.kernels.batch import Backend
@@ -16,6 +17,7 @@ from ckptdiff.measure.stream import Progress
 from ckptdiff.measure.unit import measure_unit
 from ckptdiff.records import Unit, UnitResult
 
+Result = TypeVar("Result")
 RETRY_DELAYS = (1.0, 4.0)  # seconds, after a read error
 
 
@@ -32,14 +34,17 @@ class Devices:
         self, unit: Unit, indexes: IndexCache, threads: int | None, progress: Progress = lambda _: None
     ) -> UnitResult:
         check_threads(threads)
+        return self.lend(lambda backend: measure_unit(unit, backend, indexes, threads, progress))
+
+    def lend(self, work: Callable[[Backend], Result]) -> Result:
         backend = self._free.get()
         try:
-            return measure_unit(unit, backend, indexes, threads, progress)
+            return work(backend)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
             backend = fall_back(self._device, backend)
-            return measure_unit(unit, backend, indexes, threads, progress)
+            return work(backend)
         finally:
             self._free.put(backend)
 

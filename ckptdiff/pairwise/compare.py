@@ -1,19 +1,22 @@
 """Two checkpoints in any formats, tensor by tensor. It needs no store."""
 
 import logging
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ckptdiff.arguments import Location, listed, naming_of
+from ckptdiff.arguments import Location
 from ckptdiff.catalog.families import lined_up
 from ckptdiff.discover.walk import one_source, two_sources
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats.checkpoint import Checkpoint, Naming, Source
 from ckptdiff.formats.files import absolute
 from ckptdiff.formats.tensors import Shape, shape_of
+from ckptdiff.measure.lora import layer_of
 from ckptdiff.measure.opening import IndexCache
 from ckptdiff.measure.workers import devices
 from ckptdiff.names import line_up, natural
@@ -21,14 +24,12 @@ from ckptdiff.progress import Meter
 from ckptdiff.records import EVERYTHING, CheckpointId, Columns, Job, Member, Pair, Unit
 from ckptdiff.selectors import Selector
 
-if TYPE_CHECKING:
-    import polars as pl
-
 log = logging.getLogger(__name__)
 
 MEASURES = ("numel", "l1", "l2", "linf", "rel_l2", "cosine", "n_changed")
 COLUMNS = ("role", "name", "status", *MEASURES, "shape_a", "shape_b", "dtype_a", "dtype_b")
 A, B = CheckpointId("a", 0), CheckpointId("b", 0)
+# A row that has measures also has `sq_a`, `correlation` and `is_buffer`, for what is said of the whole model.
 Row = dict[str, Any]
 
 
@@ -39,26 +40,6 @@ class Sides:
     naming: Naming
     cache: IndexCache
     b_as_a: dict[str, str]  # the names of b that a spells differently
-
-
-def diff(
-    a: Location,
-    b: Location,
-    *,
-    only: str | Iterable[str] = (),
-    slices: str | Iterable[str] = (),
-    rename: str | Iterable[str] = (),
-    param_names: Location | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-) -> "pl.DataFrame":
-    """A row for each tensor of two checkpoints, as `ckptdiff diff` gives with the same options."""
-    import polars as pl
-
-    sides = open_sides(a, b, naming_of(listed(rename), param_names))
-    types = {name: pl.Int64 if name in ("numel", "n_changed") else pl.Float64 for name in MEASURES}
-    schema = {name: types.get(name, pl.String) for name in COLUMNS}
-    return pl.DataFrame(compare(sides, listed(only), listed(slices), device, threads), schema=schema)
 
 
 def open_named(location: Location, naming: Naming, cache: IndexCache) -> Checkpoint:
@@ -75,9 +56,6 @@ def _opened(source: Source, naming: Naming, cache: IndexCache) -> Checkpoint:
 def open_sides(a: Location, b: Location, naming: Naming) -> Sides:
     cache = IndexCache()
     first, second = (_opened(source, naming, cache) for source in two_sources(absolute(a), absolute(b)))
-    of_a, of_b = line_up(first.weights, second.weights)
-    if of_a != of_b:
-        log.warning("Lined up %s* in A with %s* in B.", of_a, of_b)
     for side, checkpoint in (("A", first), ("B", second)):
         for name, reason in checkpoint.left_out.items():
             log.warning("%s in %s is not compared: %s.", name, side, reason)
@@ -85,6 +63,9 @@ def open_sides(a: Location, b: Location, naming: Naming) -> Sides:
 
 
 def compare(sides: Sides, only: Sequence[str], slices: Sequence[str], device: str, threads: int | None) -> list[Row]:
+    of_a, of_b = line_up(sides.a.weights, sides.b.weights)
+    if of_a != of_b:
+        log.warning("Lined up %s* in A with %s* in B.", of_a, of_b)
     _untie_where_needed(sides)
     shapes = [item for side in (sides.a, sides.b) for item in _selectable(side)]
     chosen = [Selector.parse(text) for text in (*only, *slices)]
@@ -151,7 +132,8 @@ def _measured(sides: Sides, selectors: tuple[str, ...], device: str, threads: in
     if "lora_cells" in tables:
         count = len(tables["lora_cells"]["name"])
         cells = tables["lora_cells"] | {"role": ["lora_delta"] * count, "dtype": ["float64"] * count}
-        rows += _rows(cells, tables["lora_links"], sides.b_as_a)
+        layers = {ours: theirs for b, a in sides.b_as_a.items() if (ours := layer_of(b)) and (theirs := layer_of(a))}
+        rows += _rows(cells, tables["lora_links"], layers)
     return rows
 
 
@@ -175,10 +157,12 @@ def _rows(cells: Columns, links: Columns, b_as_a: dict[str, str]) -> list[Row]:
     with np.errstate(all="ignore"):
         l2, norms = np.sqrt(np.asarray(links["sq"], np.float64)), np.sqrt(sq[a]) * np.sqrt(sq[b])
         relative, cosine = l2 / np.sqrt(sq[a]), np.clip(dot / norms, -1, 1)
+    correlations = _correlations(cells, a, b, dot)
     for i, cell in enumerate(a):
         row = of_cell[cell]
         row |= {name: float(links[name][i]) for name in ("l1", "linf") if name in links}
-        row |= {"numel": int(cells["numel"][cell]), "l2": float(l2[i])}
+        row |= {"numel": int(cells["numel"][cell]), "l2": float(l2[i]), "sq_a": float(sq[cell])}
+        row |= {"correlation": correlations[i], "is_buffer": "is_buffer" in cells and bool(cells["is_buffer"][cell])}
         row["rel_l2"] = float(relative[i]) if sq[cell] else None
         row["cosine"] = float(cosine[i]) if norms[i] else None
         row["n_changed"] = int(links["n_changed"][i]) if "n_changed" in links else None
@@ -187,6 +171,16 @@ def _rows(cells: Columns, links: Columns, b_as_a: dict[str, str]) -> list[Row]:
         differs = row["n_changed"] if "n_changed" in links else l2[i] != 0
         row["status"] = "changed" if differs or (is_long and cells["digest"][cell] != cells["digest"][b[i]]) else "same"
     return list(rows.values())
+
+
+def _correlations(cells: Columns, a: NDArray[np.int64], b: NDArray[np.int64], dot: NDArray[Any]) -> list[float | None]:
+    """None where a side is constant or not finite."""
+    if "centred_sq" not in cells:
+        return [None] * len(a)
+    sums, spreads, numel = (np.asarray(cells[key], np.float64) for key in ("sum", "centred_sq", "numel"))
+    with np.errstate(all="ignore"):
+        found = (dot - sums[a] * sums[b] / numel[a]) / (np.sqrt(spreads[a]) * np.sqrt(spreads[b]))
+    return [min(r, 1.0) if math.isfinite(r) else None for r in found.tolist()]
 
 
 def frozen_rows(rows: Sequence[Row], text: str) -> list[Row]:

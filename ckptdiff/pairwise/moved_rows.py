@@ -19,6 +19,7 @@ from ckptdiff.pairwise.compare import Sides
 from ckptdiff.selectors import Selector
 
 CHUNK = 1 << 20
+COLUMNS = ("name", "index", "token", "l2", "rel_l2", "n_changed", "n_rows", "n_unmoved")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,9 @@ class MovedRows:
     n_rows: int
     n_unmoved: int
     top: list[dict[str, Any]]
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [row | {"n_rows": self.n_rows, "n_unmoved": self.n_unmoved} for row in self.top]
 
 
 def moved_rows(sides: Sides, text: str, axis: int, top: int) -> list[MovedRows]:

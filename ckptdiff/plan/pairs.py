@@ -36,6 +36,9 @@ def across_runs(
         else:
             shared = sorted(saved[a] & saved[b])[:1] if mode is None else []
         yield from (Pair("cross_run", CheckpointId(a, step), CheckpointId(b, step)) for step in shared)
+        is_lone = len(steps[a]) == len(steps[b]) == 1 and saved[a] != saved[b]
+        if is_lone and (mode != "baseline" or baseline in (a, b)):
+            yield Pair("relative", *sorted((CheckpointId(run, steps[run][0]) for run in (a, b)), key=lambda c: c.step))
 
 
 def _within_cohorts(runs: Iterable[str], cohorts: Mapping[str, str]) -> Iterator[tuple[str, str]]:

@@ -181,6 +181,8 @@ class _FamilyPlanner:
             )
         savers = Counter(each.step for each in ids)
         alone = [run for run in runs if all(savers[step] == 1 for step in self.steps[run])]
+        lone = [run for run in runs if len(self.steps[run]) == 1]
+        alone = [run for run in alone if run not in lone or len(lone) == 1]
         if alone and len(runs) > 1:
             yield f"No other run saved a step that these did, so they are compared with none: {', '.join(alone)}."
         for each in [*self._variants(ids), *filter(None, [base])]:

@@ -9,7 +9,8 @@ from ckptdiff.report.text import counted
 from ckptdiff.store.query import Row, Session
 
 RUNS = """
-select run, cohort, seed, n_checkpoints, first_step, last_step, any_value(loss) filter (step = last_step) as loss,
+select run, cohort, seed, n_checkpoints, first_step, last_step, stands_alone,
+    any_value(loss) filter (step = last_step) as loss,
     any_value(loss_name) filter (step = last_step) as loss_name, bool_and(complete) as complete
 from runs inner join checkpoints using (run) group by all"""
 RELATIONS = "select relation, count(*) from relations group by all"
@@ -32,6 +33,11 @@ class Answers:
         notes = []
         if len(self.runs) == 1:
             notes.append("With one run, there is nothing to compare it with.")
+        elif self.runs and all(run["stands_alone"] for run in self.runs):
+            notes.append(
+                "These are finished models, and their files do not show which came first. "
+                "If they are repeats of one setting, say so with `ckptdiff label --cohort`."
+            )
         elif self.runs and not self.spread:
             notes.append("No cohort has two different seeds at one step, so there is no spread across seeds.")
         if self.runs and all(run["n_checkpoints"] == 1 for run in self.runs):

@@ -1,11 +1,13 @@
 """How each run relates to those listed above it. A parent is listed above the runs that come from it."""
 
+import math
+
 from ckptdiff.names import natural
 from ckptdiff.records import BASE_PREFIX
-from ckptdiff.report.text import counted
+from ckptdiff.report.text import counted, percent
 from ckptdiff.store.query import Row, Session
 
-CLOSENESS = ("identical", "fork", "descendant", "shared_init", "independent", "unknown")
+CLOSENESS = ("identical", "fork", "descendant", "shared_init", "related", "independent", "unknown")
 
 FIRST_DIFFERENCES = """
 select run_a, run_b, count(*) as n, arg_min(name, rank) as name, arg_min(share, rank) as share
@@ -17,7 +19,8 @@ where not is_incidental or key ilike '%seed%' group by all"""
 
 def related(session: Session, runs: list[Row]) -> list[Row]:
     """The runs in order, each with its `relation` in words, and the `evidence` of it."""
-    origins = {row["run"]: row for row in session.rows("from lineage where parent is not null")}
+    lineage = {row["run"]: row for row in session.rows("from lineage")}
+    origins = {run: row for run, row in lineage.items() if row["parent"]}
     relations = {frozenset((r["run_a"], r["run_b"])): r for r in session.rows("from relations")}
     firsts, keys = ({(r["run_a"], r["run_b"]): r for r in session.rows(q)} for q in (FIRST_DIFFERENCES, CONFIG_KEYS))
     runs = sorted(runs, key=lambda run: (_generation(run["run"], origins), run["first_step"], natural(run["run"])))
@@ -26,7 +29,12 @@ def related(session: Session, runs: list[Row]) -> list[Row]:
         above = [(other, relations[frozenset((run["run"], other["run"]))]) for other in runs[:index]]
         above.sort(key=lambda each: (CLOSENESS.index(each[1]["relation"]), -(each[1]["last_equal_step"] or 0)))
         words = evidence = ""
-        if run["run"] in origins and not (above and above[0][1]["relation"] in ("identical", "fork")):
+        is_copy = bool(above) and above[0][1]["relation"] in ("identical", "fork")
+        if run["stands_alone"] and not is_copy:
+            others = (other["run"] for other in runs if other is not run)
+            kinds = {other: relations[frozenset((run["run"], other))]["relation"] for other in others}
+            words = _relatives(lineage[run["run"]], kinds)
+        elif run["run"] in origins and not is_copy:
             words = _origin(origins[run["run"]])
         elif above:
             other, closest = above[0]
@@ -52,6 +60,27 @@ def _origin(origin: Row) -> str:
     return f"{verb} {origin['parent']} at step {origin['parent_step']}"
 
 
+def _relatives(lineage: Row, kinds: dict[str, str]) -> str:
+    """Of a finished model, wherever they are listed. `kinds` has its relation to each other run."""
+    parts = [_origin(lineage)] if lineage["parent"] else []
+    if lineage["base_rel_l2"] and math.isfinite(lineage["base_rel_l2"]):
+        is_said = (lineage["parent"] or "").startswith(BASE_PREFIX)
+        far = percent(lineage["base_rel_l2"])
+        parts = [f"{parts[0]}, {far} away"] if is_said else [*parts, f"{far} from the base"]
+    if lineage["nearest"] and lineage["nearest"] != lineage["parent"]:
+        apart = f"{percent(gap)} apart" if (gap := lineage["nearest_rel_l2"]) else "equal in the weights that both have"
+        parts.append(f"related to {lineage['nearest']}, {apart}")
+    elif kinds and not lineage["parent"]:
+        closest = min(kinds, key=lambda other: CLOSENESS.index(kinds[other]))
+        words = {
+            "descendant": f"an ancestor of {closest}",
+            "independent": _independent(list(kinds.values())),
+            "unknown": "unknown: no other run could be compared with it",
+        }
+        parts.append(words.get(kinds[closest], f"related to {closest}"))
+    return "; ".join(parts)
+
+
 def _relation(run: Row, other: Row, closest: Row, all_above: list[str]) -> str:
     name, equal, apart = other["run"], closest["last_equal_step"], closest["first_divergent_step"]
     match closest["relation"]:
@@ -67,13 +96,18 @@ def _relation(run: Row, other: Row, closest: Row, all_above: list[str]) -> str:
             return f"same start as {name}, apart at {apart}"
         case "shared_init":
             return f"probably the same start as {name}, apart by {apart}"
-        case "independent" if n_unknown := all_above.count("unknown"):
-            return f"independent of {counted(len(all_above) - n_unknown, 'run')}, unknown for {n_unknown}"
+        case "related":
+            return f"related to {name}"
         case "independent":
-            return "independent"
+            return _independent(all_above)
     if equal is not None:
         return f"unknown: equal to {name} at step {equal}, and no later step shows more"
     return "unknown: " + ("too little evidence" if closest["n_shared_steps"] else "no comparable step with a run above")
+
+
+def _independent(kinds: list[str]) -> str:
+    n_unknown = kinds.count("unknown")
+    return "independent" + f" of {counted(len(kinds) - n_unknown, 'run')}, unknown for {n_unknown}" * bool(n_unknown)
 
 
 def _evidence(relation: Row, first: Row | None, config: Row | None) -> str:

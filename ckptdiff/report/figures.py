@@ -310,7 +310,7 @@ def _chosen_series(rows: list[Row], most_pairs: int) -> dict[str, int]:
     """Every run. Of too many pairs, the related ones and those with the most steps."""
     weights: dict[str, int] = {}
     for row in rows:
-        is_related = row.get("relation") in ("identical", "fork", "descendant", "shared_init")
+        is_related = row.get("relation") in ("identical", "fork", "descendant", "shared_init", "related")
         weights[_series(row)] = weights.get(_series(row), 0) + 1 + is_related
     most = most_pairs if rows and "run_a" in rows[0] else len(weights)
     return dict(sorted(weights.items(), key=lambda item: (-item[1], natural(item[0])))[:most])

@@ -31,6 +31,10 @@ def shown(value: Any, digits: int = 6) -> str:
     return "" if value is None else safe(str(value).lower() if isinstance(value, bool) else str(value))
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:,.0f}%" if share >= 1 else f"{100 * share:.3g}%"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -16,7 +16,7 @@ WORD = re.compile(r"[a-z_][a-z0-9_]*")
 COLUMN_LINE = re.compile(r"--   ([\w, ]+): (.+)")
 # These have about a row for each checkpoint or pair of runs. As tables, they spare the views above them their binding.
 SMALL_VIEWS = (
-    *("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "originals", "role_totals", "lineage"),
+    *("scanned", "checkpoints", "config_cohorts", "optimizer_cohorts", "runs", "originals", "role_totals", "parents"),
     *("finite_checkpoints", "intervals", "optimizer_changes", "new_phases", "state_changes", "peak_rates", "moves"),
     *("drift", "peers", "each_finding", "coverage", "losses", "tying", "spoilt_weights", "recorded_seeds"),
     *(
@@ -29,7 +29,7 @@ SMALL_VIEWS = (
         "window_drifts",
         "cohort_pairs",
     ),
-    *("shared_starts", "reseeded"),
+    *("shared_starts", "reseeded", "lone_pairs"),
 )
 MOST_INLINED = 100
 

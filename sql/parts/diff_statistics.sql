@@ -23,3 +23,4 @@ select
     sqrt(sq_b) as l2_b,
     version
 from stored(table_name)
+where kind <> 'relative'

@@ -9,7 +9,7 @@ from ckptdiff.formats.checkpoint import WEIGHT, Contents, Folder, Source
 from ckptdiff.formats.containers import gguf
 from ckptdiff.formats.facts import flattened
 from ckptdiff.formats.files import File, Reader
-from ckptdiff.formats.tensors import Tensor, View, window
+from ckptdiff.formats.tensors import Restored, Tensor, View, row_major
 
 NAME = "gguf"
 
@@ -74,4 +74,4 @@ def _in_source_order(key: str, tensor: Any, settings: dict[str, Any]) -> Any:
     heads = settings.get("llama.attention.head_count_kv", heads) if match[2] == "attn_k" else heads
     half, width = tensor.shape[0] // heads // 2, tensor.numel // tensor.shape[0]
     halves = View(tensor.dtype, (heads, 2, half, width), tensor, 0, (2 * half * width, width, 2 * width, 1))
-    return window(halves, 0, tensor.shape)
+    return Restored(tensor.dtype, tensor.shape, halves, 0, row_major(tensor.shape), tensor)

@@ -8,7 +8,7 @@ from ckptdiff.formats import containers
 from ckptdiff.formats.checkpoint import WEIGHT, Contents, Folder, Source
 from ckptdiff.formats.containers import onnx
 from ckptdiff.formats.files import Reader
-from ckptdiff.formats.tensors import Tensor, View
+from ckptdiff.formats.tensors import Restored, Tensor
 
 NAME = "onnx"
 ORDER = 2
@@ -45,7 +45,9 @@ def read(reader: Reader, source: Source) -> Contents:
             and module
             and not any(f"{module}.weight" in taken for taken in (weights, graph.tensors))
         ):
-            weights[f"{module}.weight"] = View(tensor.dtype, tensor.shape[::-1], tensor, 0, (1, tensor.shape[1]))
+            weights[f"{module}.weight"] = Restored(
+                tensor.dtype, tensor.shape[::-1], tensor, 0, (1, tensor.shape[1]), tensor
+            )
         elif getattr(tensor, "reason", None) != onnx.CONSTANT:
             weights[key] = tensor
             if MADE_UP.fullmatch(key) and getattr(tensor, "numel", 0) == 1:

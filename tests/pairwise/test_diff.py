@@ -44,7 +44,8 @@ def test_each_status_and_measure(pair):
 
 def test_the_table_leads_with_the_verdict_and_the_status_says_it(pair):
     lines = cli("diff", *pair[:2], "--frozen", "moved.weight[:, :4]", "--frozen", "moved", status=1).stdout.splitlines()
-    assert lines[0].startswith("Different: of 5 weights, 1 changed, 1 the same")
+    assert lines[0].startswith("Different: the models are ")
+    assert any(line.startswith("Of 5 weights, 1 changed, 1 the same") for line in lines)
     assert "Frozen moved.weight[:, :4] held: 1 tensor unchanged." in lines
     assert "Frozen moved did NOT hold: 1 of 1 differ: moved.weight" in lines
     assert cli("diff", pair[0], pair[0]).stdout.startswith("Identical")

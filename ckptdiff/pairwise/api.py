@@ -1,0 +1,108 @@
+"""What `diff` can be asked, for the command and for Python alike."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ckptdiff.arguments import Location, listed, naming_of
+from ckptdiff.errors import CkptdiffError
+from ckptdiff.pairwise import compare, moved_rows, overview
+from ckptdiff.pairwise.compare import Row, Sides
+
+if TYPE_CHECKING:
+    import polars as pl
+
+log = logging.getLogger(__name__)
+
+TOP = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    only: Sequence[str]
+    slices: Sequence[str]
+    frozen: Sequence[str]
+    rows: str | None
+    axis: int
+    top: int | None
+    match: str
+    by: str | None
+    device: str
+    threads: int | None
+
+    def __post_init__(self) -> None:
+        selecting = {"--only": self.only, "--slice": self.slices, "--frozen": self.frozen, "--by": self.by}
+        is_by_content = self.match == "content"
+        refusals: dict[str, object] = {
+            f"--match {self.match} is neither name nor content.": self.match not in ("name", "content"),
+            f"--by {self.by} is neither layer nor family.": self.by not in (None, "layer", "family"),
+            f"--top {self.top} is less than 1.": self.top is not None and self.top < 1,
+            "--axis says what --rows lists. Give --rows too.": self.axis and self.rows is None,
+            "--rows and slices need tensors of one name and layout. Leave out --match content, and use --rename.": (
+                is_by_content
+                and (self.rows is not None or self.slices or any("[" in text for text in (*self.only, *self.frozen)))
+            ),
+        }
+        for option, value in selecting.items() if self.rows is not None else ():
+            refusals[f"--rows lists rows and not tensors, so {option} cannot go with it. Run them apart."] = value
+        for refusal, applies in refusals.items():
+            if applies:
+                raise CkptdiffError(refusal)
+
+    def moved(self, sides: Sides) -> list[moved_rows.MovedRows]:
+        return moved_rows.moved_rows(sides, self.rows or "", self.axis, self.top or TOP)
+
+    def by_name(self, sides: Sides) -> list[Row]:
+        return compare.compare(sides, self.only, [*self.slices, *self.frozen], self.device, self.threads)
+
+
+def diff(
+    a: Location,
+    b: Location,
+    *,
+    only: str | Iterable[str] = (),
+    slices: str | Iterable[str] = (),
+    frozen: str | Iterable[str] = (),
+    rows: str | None = None,
+    axis: int = 0,
+    top: int | None = None,
+    match: str = "name",
+    by: str | None = None,
+    rename: str | Iterable[str] = (),
+    param_names: Location | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> "pl.DataFrame":
+    """The rows that `ckptdiff diff --format csv` gives with the same options.
+
+    `top` keeps only the largest changes, in their order. A `frozen` tensor that changed is logged as a warning.
+    """
+    request = Request(listed(only), listed(slices), listed(frozen), rows, axis, top, match, by, device, threads)
+    sides = compare.open_sides(a, b, naming_of(listed(rename), param_names))
+    if rows is not None:
+        return _frame(moved_rows.COLUMNS, [row for matrix in request.moved(sides) for row in matrix.rows()])
+    columns: Sequence[str]
+    if match == "content":
+        from ckptdiff.pairwise.content import matching
+
+        found = matching.rows_of(matching.match_content(sides, device, threads), request.only, request.frozen)
+        columns = matching.COLUMNS
+    else:
+        columns, found = compare.COLUMNS, request.by_name(sides)
+    for text in request.frozen:
+        if moved := [row["name"] for row in compare.frozen_rows(found, text) if row["status"] != "same"]:
+            log.warning("Frozen %s did NOT hold: %d differ, such as %s.", text, len(moved), moved[0])
+    if by:
+        columns, found = overview.COLUMNS, overview.grouped(found, by)
+    return _frame(columns, sorted(found, key=overview.magnitude, reverse=True)[:top] if top else found)
+
+
+def _frame(columns: Sequence[str], rows: list[Row]) -> "pl.DataFrame":
+    import polars as pl
+
+    types: dict[str, pl.DataType] = dict.fromkeys(compare.MEASURES, pl.Float64())
+    types |= {name: pl.Int64() for name in columns if name in ("numel", "index") or name.startswith("n_")}
+    types |= {"source": pl.List(pl.String), "via": pl.List(pl.String), "is_odd": pl.Boolean()}
+    schema = {name: types.get(name, pl.String()) for name in columns}
+    return pl.DataFrame({name: [row[name] for row in rows] for name in columns}, schema=schema)

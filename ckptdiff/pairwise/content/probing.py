@@ -1,0 +1,73 @@
+"""Which tensors share lines. A few lines of each are looked for among all the lines of the other model."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+
+from ckptdiff.pairwise.content.likeness import Prints, beyond_chance, nearest, prints_of
+from ckptdiff.pairwise.content.models import Model
+from ckptdiff.pairwise.content.sheets import Sheet
+
+PROBES = 4  # of each sheet
+ROUNDS = 3
+BATCH = 1 << 15  # lines
+FALSE_RATE = 0.1  # for each probe. A false link costs only time
+
+
+@dataclass(frozen=True, slots=True)
+class Sheets:
+    """Those of one width, in one model."""
+
+    model: Model
+    sheets: Sequence[Sheet]
+
+    def batches(self) -> Iterator[tuple[Prints, list[int], list[int]]]:
+        """Fingerprints of all lines, with the sheet that each block of them is of, and its length."""
+        blocks, owners, held = [], [], 0
+        with self.model.reading() as reader:
+            for owner, sheet in enumerate(self.sheets):
+                for block in sheet.samples(reader):
+                    blocks.append(block)
+                    owners.append(owner)
+                    if (held := held + len(block)) >= BATCH:
+                        yield prints_of(np.concatenate(blocks)), owners, [len(block) for block in blocks]
+                        blocks, owners, held = [], [], 0
+            if blocks:
+                yield prints_of(np.concatenate(blocks)), owners, [len(block) for block in blocks]
+
+
+def links(a: Sheets, b: Sheets) -> dict[int, list[int]]:
+    """For sheets of B, those of A. A's probes find the parts of a fused tensor, and B's the whole of a split one."""
+    found: dict[int, set[int]] = defaultdict(set)
+    for of_a, of_b in {*_hits(a, b), *((of_a, of_b) for of_b, of_a in _hits(b, a))}:
+        found[of_b].add(of_a)
+    return {of_b: sorted(of_a) for of_b, of_a in sorted(found.items())}
+
+
+def _hits(probing: Sheets, searched: Sheets) -> Iterator[tuple[int, int]]:
+    probes = _probes(probing)
+    least = beyond_chance(probes.shape[1], sum(sheet.n_lines for sheet in searched.sheets), FALSE_RATE)
+    hits = []
+    for prints, owners, lengths in searched.batches():
+        found = nearest(prints, probes, ROUNDS)
+        is_hit = found.score > least
+        hits.append((found.index[is_hit], np.repeat(owners, lengths)[is_hit], 1 - found.score[is_hit]))
+    probe, owner, distance = map(np.concatenate, zip(*hits, strict=True))
+    # Many rows of an embedding are much alike. Keep those that come near a probe's best.
+    best = np.ones(len(probes), np.float32)
+    np.minimum.at(best, probe, distance)
+    is_kept = distance <= 2 * best[probe] + 1e-5
+    return zip((probe[is_kept] // PROBES).tolist(), owner[is_kept].tolist(), strict=True)
+
+
+def _probes(of: Sheets) -> Prints:
+    """One line from each quarter. Where in it goes by the name, so that equal tensors have probes of their own."""
+    probes = []
+    with of.model.reading() as reader:
+        for sheet in of.sheets:
+            shift = xxhash.xxh3_64_intdigest(sheet.name.encode()) % sheet.n_lines
+            probes += [sheet.sample(reader, (i * sheet.n_lines + shift) // PROBES) for i in range(PROBES)]
+    return prints_of(np.stack(probes))

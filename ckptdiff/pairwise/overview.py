@@ -1,0 +1,88 @@
+"""The rows of a `diff`, added up: for the whole model, and for each layer or family of tensors."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ckptdiff.formats.checkpoint import WEIGHT
+from ckptdiff.formats.tensors import shape_of
+from ckptdiff.names import family_of, layer_prefix, natural
+from ckptdiff.pairwise.compare import Row
+
+COLUMNS = ("role", "name", "n_tensors", "n_differ", "n_compared", "numel", "l2", "rel_l2")
+# Independent matrices can share what their rows or columns have in common, which leaves less than this.
+LEAST_CORRELATION = 0.1
+STANDARD_ERRORS = 4
+FEWEST_TELLING = 64  # elements, for a correlation to be judged
+
+
+@dataclass(frozen=True, slots=True)
+class Kinship:
+    """Of the matrices that could be judged."""
+
+    alike: dict[str, float]  # the correlations that are beyond chance
+    unlike: dict[str, float]
+
+    @property
+    def share(self) -> float | None:
+        return len(self.alike) / (len(self.alike) + len(self.unlike)) if self.alike or self.unlike else None
+
+    @property
+    def median(self) -> float:
+        return statistics.median((self.alike | self.unlike).values())
+
+
+def whole_tensors(rows: Sequence[Row]) -> list[Row]:
+    """Without slices, unless there is nothing else."""
+    return [row for row in rows if not row["name"].endswith("]")] or list(rows)
+
+
+def overlaps(rows: Sequence[Row]) -> list[Row]:
+    """Where a tensor grew, the slice that both sides have."""
+    grown = {row["name"] for row in rows if row["status"] == "shape"}
+    return [row for row in rows if row["numel"] and row["name"].partition("[")[0] in grown]
+
+
+def total(rows: Sequence[Row]) -> Row:
+    """The parameters that both sides have, as one vector."""
+    compared = [row for row in rows if row["l2"] is not None and not row["is_buffer"]]
+    l2, sq_a = math.hypot(*(row["l2"] for row in compared)), sum(row["sq_a"] for row in compared)
+    return {
+        "n_tensors": len(rows),
+        "n_differ": sum(row["status"] != "same" for row in rows),
+        "n_compared": len(compared),
+        "numel": sum(row["numel"] for row in compared),
+        "l2": l2 if compared else None,
+        "rel_l2": l2 / math.sqrt(sq_a) if sq_a else None,
+    }
+
+
+def grouped(rows: Sequence[Row], by: str) -> list[Row]:
+    """Outside the numbered layers, each module counts as a layer."""
+    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in whole_tensors(rows):
+        name = row["name"]
+        layer = layer_prefix(name).rstrip("./") or (name.rpartition(".")[0] if row["role"] != "lora_delta" else "")
+        groups[row["role"], family_of(name) if by == "family" else layer or name].append(row)
+    order = sorted(groups, key=lambda key: (key[0] != WEIGHT, key[0], natural(key[1])))
+    return [{"role": role, "name": name} | total(groups[role, name]) for role, name in order]
+
+
+def kinship(rows: Sequence[Row]) -> Kinship:
+    """Vectors are left out, since the gains and biases of unrelated models are often alike."""
+    found = Kinship({}, {})
+    for row in (row for row in (*whole_tensors(rows), *overlaps(rows)) if row["role"] == WEIGHT):
+        correlation, numel = row.get("correlation"), row["numel"]
+        if correlation is None or row["is_buffer"] or numel < FEWEST_TELLING or numel == max(shape_of(row["shape_a"])):
+            continue
+        is_alike = correlation > max(LEAST_CORRELATION, STANDARD_ERRORS / math.sqrt(numel))
+        (found.alike if is_alike else found.unlike)[row["name"]] = correlation
+    return found
+
+
+def magnitude(row: Row) -> float:
+    """For ranking changes: NaN first, and then a change from zero, which has no relative size."""
+    relative = row["rel_l2"] if row["rel_l2"] is not None else 1e300 * bool(row["l2"])
+    return math.inf if math.isnan(relative) else float(relative)

@@ -1,0 +1,1 @@
+"""What `diff` says to a person."""
