@@ -65,6 +65,8 @@ class Job:
     for_store: bool = True  # without a store there is no use for sketches or Adam's update
     weights_only: bool = False
     surveys: bool = False
+    # Slices by role and exact name, for a `diff`. Thousands of selectors would each be tried on every tensor.
+    overlaps: dict[tuple[str, str], str] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -76,6 +76,13 @@ class Aligner:
                 if everything:
                     key = sketch.key_of(sketched[name]) if role == WEIGHT and name in sketched else -1
                     yield Cell(index, role, name, "", tensor, key)
+                overlap = unit.job.overlaps.get((role, shared_name))
+                if (
+                    overlap
+                    and _like_weight(checkpoint, name, tensor)
+                    and (taken := Selector(name, overlap).ranges(tensor.shape))
+                ):
+                    yield Cell(index, role, name, overlap, sliced(tensor, taken), -1)
                 if not selectors:
                     continue
                 spellings = (

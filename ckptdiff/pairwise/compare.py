@@ -72,14 +72,12 @@ def compare(sides: Sides, only: Sequence[str], slices: Sequence[str], device: st
     for selector in chosen:
         selector.select(shapes)
     selectors = (*(() if only else (EVERYTHING,)), *map(str, chosen))
-    rows = _measured(sides, selectors, device, threads)
+    rows = _measured(sides, selectors, {}, device, threads)
     # Where a tensor grew, compare what both sides have.
-    overlaps = {row["name"] + suffix for row in rows if (suffix := _overlap(row))}
+    overlaps = {(row["role"], row["name"]): suffix for row in rows if (suffix := _overlap(row))}
     if overlaps:
         rows += [
-            row
-            for row in _measured(sides, tuple(overlaps), device, threads)
-            if row["name"] in overlaps and row["numel"]
+            row for row in _measured(sides, (), overlaps, device, threads) if row["numel"] and row["name"].endswith("]")
         ]
     rows = list({(row["role"], row["name"]): row for row in rows}.values())
     return sorted(rows, key=lambda row: (row["role"] != "weight", row["role"], natural(row["name"])))
@@ -118,10 +116,12 @@ def _overlap(row: Row) -> str | None:
     return f"[{','.join(axes)}]"
 
 
-def _measured(sides: Sides, selectors: tuple[str, ...], device: str, threads: int | None) -> list[Row]:
+def _measured(
+    sides: Sides, selectors: tuple[str, ...], overlaps: dict[tuple[str, str], str], device: str, threads: int | None
+) -> list[Row]:
     first = Member(A, "", sides.a.source, sides.naming, own=True)
     members = (first, replace(first, id=B, source=sides.b.source, lined_up=sides.b_as_a))
-    unit = Unit(Job(members, (Pair("cross_run", A, B),), selectors, for_store=False))
+    unit = Unit(Job(members, (Pair("cross_run", A, B),), selectors, for_store=False, overlaps=overlaps))
     with Meter() as meter:
         meter.expect(sides.a.source.nbytes + sides.b.source.nbytes)
         result = devices(device).measure(unit, sides.cache, threads, meter.advance)

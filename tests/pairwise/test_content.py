@@ -128,6 +128,23 @@ def test_codes_are_judged_with_their_scales_and_give_their_error(root):
     assert odd(matched(root, a, b)) == [name]
 
 
+@pytest.mark.parametrize(("kind", "zero"), [("uint8", 140), ("int8", -9)])
+def test_the_zero_points_of_an_onnx_file_count_though_they_are_spelt_out(root, kind, zero):
+    from onnx import helper, numpy_helper
+
+    a = torch.rand(40, 32, generator=torch.Generator().manual_seed(0)) - 0.5
+    steps = (a * 128).round()
+    codes = numpy_helper.from_array((steps + zero).numpy().astype(kind), "table.weight_quantized")
+    scale = helper.make_tensor("table.weight_scale", 1, [], [1 / 128])
+    point = helper.make_tensor("table.weight_zero_point", codes.data_type, [], [zero])
+    assert point.int32_data == [zero]
+    model = helper.make_model(helper.make_graph([], "g", [], [], [codes, scale, point]))
+    (root / "b.onnx").write_bytes(model.SerializeToString())
+    found = ckptdiff.diff(save(root / "a.safetensors", {"table.weight": a}), root / "b.onnx", match="content")
+    assert found["status"].to_list() == ["same"] * 3
+    assert found["l2"].drop_nulls().to_list() == [close(float((steps.double() / 128 - a.double()).norm()))]
+
+
 def swapped(port, one, other):
     return port | {one: port[other], other: port[one]}
 

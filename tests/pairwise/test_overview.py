@@ -46,7 +46,7 @@ def test_the_distance_comes_first_and_then_whether_they_are_related(tuned):
 
 def test_strangers_are_not_ranked_though_their_gains_are_alike(root):
     text = said(*files(root, ports.model(1), ports.model(2)))
-    assert "They look unrelated: 26 of 26 matrices do not correlate" in text
+    assert "They look unrelated, unless B was rearranged: 26 of 26 matrices do not correlate" in text
     assert ("largest changes" in text, "--match content" in text) == (False, True)
 
 

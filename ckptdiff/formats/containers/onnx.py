@@ -35,6 +35,19 @@ class Graph:
     nodes: list[Any] = field(default_factory=list)
 
 
+@dataclass(slots=True, eq=False)
+class _Held:
+    """Bytes that were decoded with the header."""
+
+    data: bytes
+
+    def read_into(self, reader: Reader, offset: int, out: memoryview) -> None:
+        out[:] = self.data[offset : offset + len(out)]
+
+    def place(self, reader: Reader) -> None:
+        return None
+
+
 class _Field(NamedTuple):
     number: int
     value: int  # or the length of its bytes
@@ -91,18 +104,22 @@ def _tensor(
     onnx: Any, cursor: Cursor, end: int, beside: dict[str, File], budget: limits.Budget
 ) -> tuple[str, Tensor | Unreadable]:
     header, data, nbytes, is_spelt_out = bytearray(), Extent(cursor.file, 0), 0, False
+    is_small = end - cursor.at <= LARGEST_NODE
     for each in _fields(cursor, end, budget):
         if each.number in (FLOAT_DATA, RAW_DATA, DOUBLE_DATA):  # packed floats lie just as raw ones do
             data, nbytes = Extent(cursor.file, cursor.at), each.end - cursor.at
-        elif each.number in VARINT_DATA:
-            is_spelt_out = True
-        else:
+        elif is_small or each.number not in VARINT_DATA:
             cursor.at = each.start
             header += cursor.take(each.end - each.start)
+        is_spelt_out |= each.number in VARINT_DATA
     described = onnx.TensorProto.FromString(bytes(header))
     name = DTYPE_NAMES.get(described.data_type, f"ONNX type {described.data_type}")
+    is_codes = name in ("int8", "uint8")
+    if is_spelt_out and is_small and is_codes:  # as ONNX Runtime's quantiser writes its zero points
+        codes = bytes(number & 0xFF for number in described.int32_data)
+        return described.name, array(name, list(described.dims), _Held(codes), len(codes))
     if is_spelt_out:
-        return described.name, Unreadable(SPELT_OUT if "float" in name else CONSTANT)
+        return described.name, Unreadable(SPELT_OUT if "float" in name or is_codes else CONSTANT)
     if described.data_location == onnx.TensorProto.EXTERNAL:
         where = {entry.key: entry.value for entry in described.external_data}
         if (file := beside.get(posixpath.normpath(where["location"]))) is None:

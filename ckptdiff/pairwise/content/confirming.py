@@ -11,13 +11,14 @@ from ckptdiff.formats import ties
 from ckptdiff.formats.checkpoint import WEIGHT
 from ckptdiff.formats.dtypes import DTYPES
 from ckptdiff.formats.files import Reader, is_remote
+from ckptdiff.formats.tensors import Tensor, View
 from ckptdiff.kernels import totals as column
 from ckptdiff.kernels.batch import Backend
 from ckptdiff.measure.align import Cell, Group
 from ckptdiff.measure.stream import Progress, Streamer
 from ckptdiff.measure.workers import Devices
 from ckptdiff.pairwise.content.models import Model, is_matrix, is_quantised, stored_dtype
-from ckptdiff.pairwise.content.records import CAST, QUANTISE, Match, Origin
+from ckptdiff.pairwise.content.records import CAST, QUANTISE, TRANSPOSE, Match, Origin
 from ckptdiff.pairwise.content.rounding import is_cast, is_quantisation
 
 LINK = np.array([[0, 1, 0]], np.int64)
@@ -42,13 +43,18 @@ class Confirmer:
         found |= zip(inexact, rounded, strict=True)
         return {name: match for name, match in found.items() if match.is_exact or self._is_trained(name, match)}
 
+    def _sides(self, name: str, origin: Origin) -> tuple[Tensor, Tensor]:
+        """A transposed range costs a read for each stored row, so the side with fewer rows is the one to be turned."""
+        b = self.b.tensors[name]
+        if origin.steps == (TRANSPOSE,) and origin.lines is None and len(b.shape) == 2 and b.shape[0] < b.shape[1]:
+            source = self.a.tensors[origin.sources[0]]
+            if source.shape == b.shape[::-1]:
+                return source, View(b.dtype, source.shape, b, 0, (1, b.shape[1]))
+        return origin.arranged, b
+
     def _measured(self, origins: Mapping[str, Origin]) -> list[Match]:
         groups = [
-            Group(
-                [Cell(0, WEIGHT, name, "", origin.arranged, -1), Cell(1, WEIGHT, name, "", self.b.tensors[name], -1)],
-                LINK,
-                [],
-            )
+            Group([Cell(side, WEIGHT, name, "", t, -1) for side, t in enumerate(self._sides(name, origin))], LINK, [])
             for name, origin in origins.items()
         ]
         paths = [model.checkpoint.source.path for model in (self.a, self.b)]
@@ -105,7 +111,7 @@ class Confirmer:
         # Weights that went through half precision are often stored as float32 again.
         ways = [b.dtype] if match.rounding else []
         ways += [half for half, most in HALVES.items() if half != b.dtype and not error > most]
-        if any(is_cast(reader, a, b, through) for through in ways):
+        if any(is_cast(reader, *self._sides(name, match.origin), through) for through in ways):
             return replace(match, is_exact=True, rounding=(CAST,))
         may_be = is_matrix(b) and error > LEAST_QUANTISED and (match.correlation or 0) > LEAST_KEPT
         if may_be and is_quantisation(reader, a, b, is_declared=False):

@@ -62,9 +62,10 @@ def nearest(queries: Prints, references: Prints, rounds: int) -> Nearest:
     for _ in range(rounds):
         planes = random.standard_normal((queries.shape[1], bits), np.float32)
         theirs = _cells(references, planes)
-        for cell, members in _cells(queries[unsettled], planes).items():
-            if cell in theirs:
-                _improve(found, unsettled[members], theirs[cell], queries, references)
+        ours = _cells(queries if len(unsettled) == count else queries[unsettled], planes)
+        cells = [(unsettled[members], theirs[cell]) for cell, members in ours.items() if cell in theirs]
+        if cells:
+            _improve(found, cells, queries, references)
         unsettled = unsettled[found.score[unsettled] < ALL_BUT_EQUAL]
         if not len(unsettled):
             break
@@ -78,21 +79,26 @@ def _among_all(queries: Prints, references: Prints) -> Nearest:
         rows, index = np.arange(len(scores)), scores.argmax(1)
         best = scores[rows, index]
         scores[rows, index] = -1
-        parts.append((index, best, scores.max(1)))
+        parts.append((index, best, scores[rows, scores.argmax(1)]))  # quicker than max
     return Nearest(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _cells(prints: Prints, planes: Prints) -> dict[int, Indices]:
-    keys = (prints @ planes > 0) @ (1 << np.arange(planes.shape[1]))
+    keys = (prints @ planes > 0).astype(np.float32) @ np.exp2(np.arange(planes.shape[1], dtype=np.float32))
+    keys = keys.astype(np.uint16 if planes.shape[1] <= 16 else np.int64)  # which numpy sorts by radix
     order = np.argsort(keys, kind="stable")
     cells, starts = np.unique(keys[order], return_index=True)
     return dict(zip(cells.tolist(), np.split(order, starts[1:]), strict=True))
 
 
-def _improve(found: Nearest, ours: Indices, theirs: Indices, queries: Prints, references: Prints) -> None:
-    here = _among_all(queries[ours], references[theirs])
-    index, before = theirs[here.index], found.score[ours]
-    beaten = np.where(index == found.index[ours], -1, np.minimum(here.score, before))
-    found.runner_up[ours] = np.maximum(np.maximum(found.runner_up[ours], here.runner_up), beaten)
-    found.index[ours] = np.where(here.score > before, index, found.index[ours])
-    found.score[ours] = np.maximum(here.score, before)
+def _improve(found: Nearest, cells: list[tuple[Indices, Indices]], queries: Prints, references: Prints) -> None:
+    parts = []
+    for ours, theirs in cells:
+        here = _among_all(queries.take(ours, 0), references.take(theirs, 0))
+        parts.append((ours, theirs[here.index], here.score, here.runner_up))
+    ours, index, score, runner_up = map(np.concatenate, zip(*parts, strict=True))
+    before = found.score[ours]
+    beaten = np.where(index == found.index[ours], -1, np.minimum(score, before))
+    found.runner_up[ours] = np.maximum(np.maximum(found.runner_up[ours], runner_up), beaten)
+    found.index[ours] = np.where(score > before, index, found.index[ours])
+    found.score[ours] = np.maximum(score, before)

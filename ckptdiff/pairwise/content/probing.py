@@ -24,7 +24,7 @@ class Sheets:
     model: Model
     sheets: Sequence[Sheet]
 
-    def batches(self) -> Iterator[tuple[Prints, list[int], list[int]]]:
+    def batches(self, size: int) -> Iterator[tuple[Prints, list[int], list[int]]]:
         """Fingerprints of all lines, with the sheet that each block of them is of, and its length."""
         blocks, owners, held = [], [], 0
         with self.model.reading() as reader:
@@ -32,7 +32,7 @@ class Sheets:
                 for block in sheet.samples(reader):
                     blocks.append(block)
                     owners.append(owner)
-                    if (held := held + len(block)) >= BATCH:
+                    if (held := held + len(block)) >= size:
                         yield prints_of(np.concatenate(blocks)), owners, [len(block) for block in blocks]
                         blocks, owners, held = [], [], 0
             if blocks:
@@ -51,7 +51,8 @@ def _hits(probing: Sheets, searched: Sheets) -> Iterator[tuple[int, int]]:
     probes = _probes(probing)
     least = beyond_chance(probes.shape[1], sum(sheet.n_lines for sheet in searched.sheets), FALSE_RATE)
     hits = []
-    for prints, owners, lengths in searched.batches():
+    # Each search sorts all the probes, so a smaller batch would make the time grow with the square.
+    for prints, owners, lengths in searched.batches(max(BATCH, len(probes))):
         found = nearest(prints, probes, ROUNDS)
         is_hit = found.score > least
         hits.append((found.index[is_hit], np.repeat(owners, lengths)[is_hit], 1 - found.score[is_hit]))

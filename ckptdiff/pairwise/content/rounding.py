@@ -14,7 +14,7 @@ from ckptdiff.formats.tensors import Tensor
 Values = NDArray[Any]
 Chunk = Callable[[Values], Values]
 
-FIRST_READ, READ = 1 << 12, 1 << 21  # elements. Tensors that differ do so at once
+FIRST_READ, READ = 1 << 8, 1 << 21  # elements. Tensors that differ do so at once
 PIECE = 1 << 16  # elements that stay in cache
 BLOCK = 16  # the fewest values that share a scale, in the quantisers that are in use
 FEWEST_MERGED = 0.01  # the share of values that fall on another's level, from which rounding counts as quantisation
@@ -88,7 +88,7 @@ def _blocks(lines: Values) -> Values:
 
 
 def _chunks(reader: Reader, a: Tensor, b: Tensor, unit: int) -> Iterator[tuple[Values, Values]]:
-    first, sizes = 0, itertools.chain([FIRST_READ], itertools.repeat(READ if a.scattered else PIECE))
+    first, sizes = 0, itertools.chain([FIRST_READ], itertools.repeat(READ if a.scattered or b.scattered else PIECE))
     while first < a.numel:
         count = min(max(1, next(sizes) // unit) * unit, a.numel - first)
         yield a.values(reader, first, count), b.values(reader, first, count)

@@ -143,7 +143,7 @@ def _kinship(kin: Kinship) -> str:
         return "No matrix of one name can show whether they are related."
     unlike = f"{len(kin.unlike)} of {len(kin.alike) + len(kin.unlike)} matrices do not correlate with their namesakes"
     if kin.share <= 1 - MOSTLY:
-        return f"They look unrelated: {unlike}."
+        return f"They look unrelated, unless B was rearranged: {unlike}."
     if kin.share < MOSTLY:
         return f"They are related in part: {unlike} ({some(list(kin.unlike))})."
     how = "related" if kin.median > CLOSELY else "probably related, but distantly"
