@@ -171,7 +171,8 @@ ONE_COHORT = {
 def test_what_a_schedule_explains_splits_no_cohort(a, b, root, store):
     optimized(root, "a", a)
     optimized(root, "b", b)
-    save(root / "weights_only/step1.pt", weights())
+    for step in (1, 2):  # a lone checkpoint at a step of its own would be a finished model
+        save(root / f"weights_only/step{step}.pt", weights(step))
     assert cohorts(root, store) == {"all": ["a", "b", "weights_only"]}
 
 
