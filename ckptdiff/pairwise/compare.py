@@ -62,10 +62,15 @@ def open_sides(a: Location, b: Location, naming: Naming) -> Sides:
     return Sides(first, second, naming, cache, lined_up(first.shapes(), second.shapes()))
 
 
-def compare(sides: Sides, only: Sequence[str], slices: Sequence[str], device: str, threads: int | None) -> list[Row]:
+def warn_of_prefixes(sides: Sides) -> None:
+    """For whatever pairs tensors by their names."""
     of_a, of_b = line_up(sides.a.weights, sides.b.weights)
     if of_a != of_b:
         log.warning("Lined up %s* in A with %s* in B.", of_a, of_b)
+
+
+def compare(sides: Sides, only: Sequence[str], slices: Sequence[str], device: str, threads: int | None) -> list[Row]:
+    warn_of_prefixes(sides)
     _untie_where_needed(sides)
     shapes = [item for side in (sides.a, sides.b) for item in _selectable(side)]
     chosen = [Selector.parse(text) for text in (*only, *slices)]

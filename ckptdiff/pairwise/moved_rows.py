@@ -15,7 +15,7 @@ from ckptdiff.formats.containers.pickles import mapping
 from ckptdiff.formats.files import Reader, stat
 from ckptdiff.formats.tensors import Tensor, sliced
 from ckptdiff.names import EMBEDDING, HEAD
-from ckptdiff.pairwise.compare import Sides
+from ckptdiff.pairwise.compare import Sides, warn_of_prefixes
 from ckptdiff.selectors import Selector
 
 CHUNK = 1 << 20
@@ -34,6 +34,7 @@ class MovedRows:
 
 
 def moved_rows(sides: Sides, text: str, axis: int, top: int) -> list[MovedRows]:
+    warn_of_prefixes(sides)
     selector, a = Selector.parse(text), sides.a.weights
     b = {sides.b_as_a.get(name, name): tensor for name, tensor in sides.b.weights.items()}
     tied = {later: a[kept].shape for later, kept in sides.a.ties.items() if kept in a}

@@ -77,6 +77,14 @@ def test_rows_show_their_tokens(pair):
     assert len(columns.splitlines()) == 3
 
 
+@pytest.mark.parametrize(("options", "is_said"), [({}, True), ({"rows": "enc"}, True), ({"match": "content"}, False)])
+def test_a_lined_up_prefix_is_said_wherever_names_pair_the_tensors(root, caplog, options, is_said):
+    a = weights()
+    b = {f"net.{name}": tensor for name, tensor in a.items()}
+    ckptdiff.diff(save(root / "a.pt", a), save(root / "b.pt", b), **options)
+    assert ("Lined up * in A with net.* in B." in caplog.text) == is_said
+
+
 def test_rows_of_a_vector_are_refused(root):
     path = save(root / "x.pt", weights())
     assert "needs a matrix" in cli("diff", path, path, "--rows", "enc.bias", status=2).stderr
