@@ -77,13 +77,7 @@ class Aligner:
                     key = sketch.key_of(sketched[name]) if role == WEIGHT and name in sketched else -1
                     yield Cell(index, role, name, "", tensor, key)
                 overlap = unit.job.overlaps.get((role, shared_name))
-                if (
-                    overlap
-                    and _like_weight(checkpoint, name, tensor)
-                    and (taken := Selector(name, overlap).ranges(tensor.shape))
-                ):
-                    yield Cell(index, role, name, overlap, sliced(tensor, taken), -1)
-                if not selectors:
+                if not selectors and not overlap:
                     continue
                 spellings = (
                     name,
@@ -91,6 +85,8 @@ class Aligner:
                     *(later for later, kept in checkpoint.ties.items() if kept == name),
                 )
                 matching = {s.suffix: s for s in selectors if any(map(s.matches, spellings))}
+                if overlap:
+                    matching[overlap] = Selector(name, overlap)
                 for suffix, selector in matching.items():
                     if not suffix and not everything:
                         yield Cell(index, role, name, "", tensor, -1)

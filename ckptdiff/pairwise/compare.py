@@ -159,23 +159,35 @@ def _rows(cells: Columns, links: Columns, b_as_a: dict[str, str]) -> list[Row]:
         of_cell.append(row)
     a, b = (np.asarray(links[side], np.int64) for side in "ab")
     sq, dot = np.asarray(cells["sq"], np.float64), np.asarray(links["dot"], np.float64)
-    with np.errstate(all="ignore"):
-        l2, norms = np.sqrt(np.asarray(links["sq"], np.float64)), np.sqrt(sq[a]) * np.sqrt(sq[b])
-        relative, cosine = l2 / np.sqrt(sq[a]), np.clip(dot / norms, -1, 1)
+    derived = ratios(np.asarray(links["sq"], np.float64), dot, sq[a], sq[b])
     correlations = _correlations(cells, a, b, dot)
     for i, cell in enumerate(a):
         row = of_cell[cell]
         row |= {name: float(links[name][i]) for name in ("l1", "linf") if name in links}
-        row |= {"numel": int(cells["numel"][cell]), "l2": float(l2[i]), "sq_a": float(sq[cell])}
+        row |= derived[i] | {"numel": int(cells["numel"][cell])}
         row |= {"correlation": correlations[i], "is_buffer": "is_buffer" in cells and bool(cells["is_buffer"][cell])}
-        row["rel_l2"] = float(relative[i]) if sq[cell] else None
-        row["cosine"] = float(cosine[i]) if norms[i] else None
         row["n_changed"] = int(links["n_changed"][i]) if "n_changed" in links else None
         # Integers past 2**53 can differ and be equal as float64.
         is_long = row["dtype_a"] == row["dtype_b"] and row["dtype_a"].endswith("int64")
-        differs = row["n_changed"] if "n_changed" in links else l2[i] != 0
+        differs = row["n_changed"] if "n_changed" in links else row["l2"] != 0
         row["status"] = "changed" if differs or (is_long and cells["digest"][cell] != cells["digest"][b[i]]) else "same"
     return list(rows.values())
+
+
+def ratios(sq: NDArray[Any], dot: NDArray[Any], sq_a: NDArray[Any], sq_b: NDArray[Any]) -> list[Row]:
+    """For each pair, from the sums of squares of its difference and of its sides."""
+    with np.errstate(all="ignore"):
+        l2, norms = np.sqrt(sq), np.sqrt(sq_a) * np.sqrt(sq_b)
+        relative, cosine = l2 / np.sqrt(sq_a), np.clip(dot / norms, -1, 1)
+    return [
+        {
+            "l2": float(l2[i]),
+            "sq_a": float(sq_a[i]),
+            "rel_l2": float(relative[i]) if sq_a[i] else None,
+            "cosine": float(cosine[i]) if norms[i] else None,
+        }
+        for i in range(len(sq))
+    ]
 
 
 def _correlations(cells: Columns, a: NDArray[np.int64], b: NDArray[np.int64], dot: NDArray[Any]) -> list[float | None]:

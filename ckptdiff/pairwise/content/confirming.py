@@ -17,6 +17,7 @@ from ckptdiff.kernels.batch import Backend
 from ckptdiff.measure.align import Cell, Group
 from ckptdiff.measure.stream import Progress, Streamer
 from ckptdiff.measure.workers import Devices
+from ckptdiff.pairwise.compare import Row, ratios
 from ckptdiff.pairwise.content.models import Model, is_matrix, is_quantised, stored_dtype
 from ckptdiff.pairwise.content.records import CAST, QUANTISE, TRANSPOSE, Match, Origin
 from ckptdiff.pairwise.content.rounding import is_cast, is_quantisation
@@ -67,25 +68,21 @@ class Confirmer:
         totals = self.devices.lend(stream)
         for side, error in failures.items():
             raise CkptdiffError(f"{paths[side]}: {error}")
-        rows = zip(
-            origins.items(), totals.spans[::2].tolist(), totals.spans[1::2].tolist(), totals.pairs.tolist(), strict=True
-        )
-        return [self._match(name, origin, of_a, of_b, pair) for (name, origin), of_a, of_b, pair in rows]
+        of_a, of_b, pairs = totals.spans[::2], totals.spans[1::2], totals.pairs
+        derived = ratios(pairs[:, column.DIFF_SQ], pairs[:, column.DOT], of_a[:, column.SQ], of_b[:, column.SQ])
+        return list(map(self._match, origins, origins.values(), of_a.tolist(), of_b.tolist(), pairs.tolist(), derived))
 
-    def _match(self, name: str, origin: Origin, a: list[float], b: list[float], pair: list[float]) -> Match:
-        tensor, l2 = self.b.tensors[name], math.sqrt(pair[column.DIFF_SQ])
-        norms = math.sqrt(a[column.SQ]) * math.sqrt(b[column.SQ])
+    def _match(
+        self, name: str, origin: Origin, a: list[float], b: list[float], pair: list[float], derived: Row
+    ) -> Match:
+        tensor = self.b.tensors[name]
         spreads = math.sqrt(a[column.CENTRED_SQ]) * math.sqrt(b[column.CENTRED_SQ])
         centred_dot = pair[column.DOT] - a[column.SUM] * b[column.SUM] / max(1, tensor.numel)
-        measures = {
+        measures = derived | {
             "numel": tensor.numel,
             "l1": pair[column.DIFF_L1],
-            "l2": l2,
             "linf": pair[column.LINF],
-            "rel_l2": l2 / math.sqrt(a[column.SQ]) if a[column.SQ] else None,
-            "cosine": max(min(pair[column.DOT] / norms, 1.0), -1.0) if norms else None,
             "n_changed": int(pair[column.N_CHANGED]),
-            "sq_a": a[column.SQ],
             "is_buffer": not self.b.is_parameter(name),
         }
         dtypes = {stored_dtype(self.a.tensors[source]) for source in origin.sources}

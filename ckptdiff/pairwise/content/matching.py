@@ -49,8 +49,8 @@ def match_content(sides: Sides, device: str, threads: int | None) -> Matching:
         for file in source.files:
             if files.stat(file.path) != file:
                 raise CkptdiffError(f"{source.path}: {files.changed(file)}")
-    if not any(map(b.is_parameter, matches)):  # masks and tables of positions are alike in any two models
-        matches = {name: match for name, match in matches.items() if not any(map(b.is_parameter, b.tensors))}
+    if any(map(b.is_parameter, b.tensors)) and not any(map(b.is_parameter, matches)):
+        matches = {}  # masks and tables of positions are alike in any two models
     matches = {name: matches[name] for name in b.tensors if name in matches}
     return Matching(a, b, matches, oddities(b, matches))
 

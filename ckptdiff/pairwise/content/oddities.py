@@ -63,7 +63,7 @@ def _other_steps(b: Model, groups: list[list[str]], matches: Mapping[str, Match]
             usual = _usual(some, steps) if some else None
             if usual is None and len(some) == 2 and is_matrix(b.tensors[some[0]]):
                 usual = _tie_broken(b, some, groups, steps)
-            for name in some if usual is not None else ():
+            for name in some:
                 if usual is not None and steps(name) != usual:
                     how = [f"was {PAST[s]}" for s in sorted(steps(name) - usual)]
                     how += [f"was not {PAST[s]}" for s in sorted(usual - steps(name))]
