@@ -28,7 +28,7 @@ def flow(scratch: Scratch) -> Iterator[Figure]:
         [summary] = best([CKPTDIFF, "summary", "--store", scratch.store])
     ratio = (run.seconds - importing.seconds) / scan.seconds
     parts = f"importing takes {importing.seconds:.1f} s, and `summary` {summary.seconds:.1f} s"
-    yield "`flow run` against `scan`, less importing Prefect", f"{ratio:.1f}× ({run.seconds:.1f} s; {parts})", "1.5×"
+    yield "`flow run` against `scan`, less importing Prefect", f"{ratio:.1f}× ({run.seconds:.1f} s; {parts})", "1.3×"
 
 
 @contextmanager

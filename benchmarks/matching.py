@@ -21,7 +21,7 @@ def matching(scratch: Scratch) -> Iterator[Figure]:
             for port, how in PORTS.items():
                 pair = [CKPTDIFF, "diff", folder / "a.safetensors", folder / f"{port}.safetensors", "--device", "cpu"]
                 plain, content = best(pair, [*pair, "--match", "content"], rounds=rounds)
-                yield f"{what}, {how}", f"{content.seconds / plain.seconds:.1f}× ({content.seconds:.1f} s)", "4×"
+                yield f"{what}, {how}", f"{content.seconds / plain.seconds:.1f}× ({content.seconds:.1f} s)", "5×"
     peaks = []
     for layers in (12, 48):
         with scratch.data("ports-bert", layers) as folder:

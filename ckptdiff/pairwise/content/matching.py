@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from threadpoolctl import threadpool_limits
+
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats import files
 from ckptdiff.formats.checkpoint import WEIGHT
@@ -45,7 +47,8 @@ def match_content(sides: Sides, device: str, threads: int | None) -> Matching:
     is_remote = any(files.is_remote(source.path) for source in sources)
     threads = threads or pool.lend(lambda backend: default_threads(backend, is_remote))
     a, b = model_of(sides.a, threads), model_of(sides.b, threads)
-    with Meter() as meter:
+    # The searches are many small products on our own threads, for which BLAS's threads only take the cores away.
+    with Meter() as meter, threadpool_limits(1, "blas"):
         meter.expect(nbytes)
         matches = _matches(a, b, Confirmer(a, b, pool, meter.advance))
     for source in sources:

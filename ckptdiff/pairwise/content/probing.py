@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,7 +43,9 @@ class Sheets:
 def links(a: Sheets, b: Sheets) -> dict[int, list[int]]:
     """For sheets of B, those of A. A's probes find the parts of a fused tensor, and B's the whole of a split one."""
     found: dict[int, set[int]] = defaultdict(set)
-    for of_a, of_b in {*_hits(a, b), *((of_a, of_b) for of_b, of_a in _hits(b, a))}:
+    with ThreadPoolExecutor(a.model.threads) as pool:
+        forth, back = pool.map(_hits, (a, b), (b, a))
+    for of_a, of_b in {*forth, *((of_a, of_b) for of_b, of_a in back)}:
         found[of_b].add(of_a)
     return {of_b: sorted(of_a) for of_b, of_a in sorted(found.items())}
 
@@ -70,5 +73,5 @@ def _probes(of: Sheets) -> Prints:
     with of.model.reading() as reader:
         for sheet in of.sheets:
             shift = xxhash.xxh3_64_intdigest(sheet.name.encode()) % sheet.n_lines
-            probes += [sheet.sample(reader, (i * sheet.n_lines + shift) // PROBES) for i in range(PROBES)]
-    return prints_of(np.stack(probes))
+            probes.append(sheet.sample(reader, (np.arange(PROBES) * sheet.n_lines + shift) // PROBES))
+    return prints_of(np.concatenate(probes))

@@ -18,6 +18,7 @@ from ckptdiff.pairwise.content.fingerprints import Indices, Prints, prints_of
 SAMPLES = 64  # of each line
 NARROWEST = 4  # and twice that in a tensor of more than two axes, so that a kernel's height is no line
 READ = 1 << 20  # elements
+NEAR = 1 << 16  # elements that are quicker to read than to skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,13 +61,17 @@ class TensorSheet:
                 out[order[start:end], first : first + step] = found[o - outer.start, :, i - inner.start]
         return out
 
-    def sample(self, reader: Reader, line: int) -> NDArray[Any]:
-        """What `samples` gives for one line."""
-        outer, inner = divmod(line, self.inner)
-        start, offsets = outer * self.width * self.inner + inner, _picks(self.width) * self.inner
-        if offsets[-1] < SAMPLES * SAMPLES * 16:
-            return self.tensor.values(reader, start, int(offsets[-1]) + 1)[offsets]
-        return np.concatenate([self.tensor.values(reader, start + offset, 1) for offset in offsets.tolist()])
+    def sample(self, reader: Reader, lines: Indices) -> NDArray[Any]:
+        """What `samples` gives for some lines, which are in order."""
+        outers, inners = np.divmod(lines, self.inner)
+        return self._at(reader, (outers * self.width * self.inner + inners)[:, None] + _picks(self.width) * self.inner)
+
+    def _at(self, reader: Reader, places: Indices) -> NDArray[Any]:
+        """In one read, if they lie close."""
+        first, last = int(places.min()), int(places.max())
+        if last - first < NEAR:
+            return self.tensor.values(reader, first, last - first + 1)[places - first]
+        return np.stack([self._at(reader, part) for part in places])
 
     def samples(self, reader: Reader) -> Iterator[NDArray[Any]]:
         """The same few values of every line, a block of lines at a time."""
