@@ -69,7 +69,7 @@ class Store:
         with self._session() as opened:
             return diagnose(opened, Policy.read(accept, rules))
 
-    def timeline(self, run: str, metric: str | None = None, best: str | None = None) -> Timeline:
+    def timeline(self, run: str | None = None, metric: str | None = None, best: str | None = None) -> Timeline:
         """One run's stretches and events, and its best checkpoint. `best` is min or max."""
         with self._session() as opened:
             return timeline_of(opened, run, metric, best)

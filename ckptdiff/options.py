@@ -23,6 +23,7 @@ class Option:
     kind: Any = str  # of one value
     choices: tuple[str, ...] = ()
     is_path: bool = False
+    is_hidden: bool = False  # from `--help`
     is_remembered: bool = False  # for later scans of the same root. Never for what runs code
 
     @property
@@ -85,7 +86,9 @@ class ScanOptions:
     cka_only: bool = _remembered(False, "Do not match units, which takes most of the time.", kind=bool)
     heads: int | None = _remembered(None, "The attention heads in a layer, where no config says.", "N", kind=int)
     chain: bool = _remembered(False, "Vouch that each layer feeds only the next, with no group norm.", kind=bool)
-    measures: Sequence[str] = _remembered((), "Ask for a whole-matrix measure by its name.", "NAME", flag="measure")
+    measures: Sequence[str] = _remembered(
+        (), "A file of measure/matrices that has no flag of its own.", "NAME", flag="measure", is_hidden=True
+    )
     without: Sequence[str] = _option((), "Turn off what an earlier scan asked for, such as base, or all.", "OPTION")
 
     def __post_init__(self) -> None:

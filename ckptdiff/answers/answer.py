@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 ROWS_SHOWN, LETTERS_SHOWN = 40, 300
+Table = tuple[Sequence[str], Sequence[Sequence[Any]]]  # the columns' names, and the rows
 
 
 class Answer:
@@ -19,9 +20,14 @@ class Answer:
         """The answer comes first."""
         raise NotImplementedError
 
-    def frame(self) -> "pl.DataFrame":
-        """Its table."""
+    def table(self) -> Table:
         raise NotImplementedError
+
+    def frame(self) -> "pl.DataFrame":
+        import polars as pl
+
+        columns, rows = self.table()
+        return pl.DataFrame(list(map(tuple, rows)), schema=list(columns), orient="row", infer_schema_length=None)
 
     def __repr__(self) -> str:
         with _showing_all():
@@ -34,12 +40,6 @@ class Answer:
         # Jupyter would take what lies between two dollar signs for a formula.
         paragraphs = "".join(f"<p>{html.escape(safe(sentence))}</p>" for sentence in self.sentences())
         return f'<div class="tex2jax_ignore mathjax_ignore">{paragraphs}{table}</div>'
-
-
-def frame_of(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> "pl.DataFrame":
-    import polars as pl
-
-    return pl.DataFrame(list(map(tuple, rows)), schema=list(columns), orient="row", infer_schema_length=None)
 
 
 def _showing_all() -> Any:

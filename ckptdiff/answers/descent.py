@@ -2,16 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ckptdiff.answers.answer import Answer, frame_of
+from ckptdiff.answers.answer import Answer, Table
 from ckptdiff.derive.session import Row, Session
 from ckptdiff.names import natural
 from ckptdiff.records import is_base_run
 from ckptdiff.wording import counted, percent, some
-
-if TYPE_CHECKING:
-    import polars as pl
 
 CLOSENESS = ("identical", "fork", "descendant", "shared_init", "related", "independent", "unknown")
 
@@ -70,8 +67,8 @@ class Runs(Answer):
     def sentences(self) -> list[str]:
         return [f"{counted(len(self.rows), 'run')} in {counted(len({run.cohort for run in self.rows}), 'cohort')}."]
 
-    def frame(self) -> "pl.DataFrame":
-        return frame_of(Run._fields, self.rows)
+    def table(self) -> Table:
+        return Run._fields, self.rows
 
 
 def related_runs(session: Session) -> list[Run]:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from ckptdiff.answers.answer import Answer, frame_of
+from ckptdiff.answers.answer import Answer, Table
 from ckptdiff.answers.coverage import Coverage, coverage_of
 from ckptdiff.answers.own_rules import OwnRule, findings_of, read_rules
 from ckptdiff.derive.session import Session
@@ -17,9 +17,6 @@ from ckptdiff.options import listed
 from ckptdiff.views.definitions import definitions, rules
 from ckptdiff.views.rules import SEVERITIES
 from ckptdiff.wording import counted
-
-if TYPE_CHECKING:
-    import polars as pl
 
 log = logging.getLogger(__name__)
 
@@ -108,8 +105,8 @@ class Diagnosis(Answer):
     def sentences(self) -> list[str]:
         return [self.outcome("warning"), *([self.coverage.count] if self.n_runs else [])]
 
-    def frame(self) -> "pl.DataFrame":
-        return frame_of(FINDING_COLUMNS, (row[: len(FINDING_COLUMNS)] for row in self.every_row))
+    def table(self) -> Table:
+        return FINDING_COLUMNS, [row[: len(FINDING_COLUMNS)] for row in self.every_row]
 
     def fails_the_gate(self, mildest: str) -> bool:
         return self.fails(mildest) or not self.is_whole

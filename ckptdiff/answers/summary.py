@@ -3,9 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
 
-from ckptdiff.answers.answer import Answer
+from ckptdiff.answers.answer import Answer, Table
 from ckptdiff.answers.copies import Copy, copies_of
 from ckptdiff.answers.descent import CLOSENESS, Run, Runs, related_runs
 from ckptdiff.answers.diagnosis import Diagnosis, Policy, diagnose
@@ -14,9 +13,6 @@ from ckptdiff.changes.sentences import Change, sentences_of
 from ckptdiff.derive.session import Session
 from ckptdiff.records import Problem
 from ckptdiff.wording import NAMES_SHOWN, counted, some
-
-if TYPE_CHECKING:
-    import polars as pl
 
 RELATIONS = "select relation, count(*) from relations group by all"
 # Also those that were taken for the symptom of another finding.
@@ -51,8 +47,8 @@ class Summary(Answer):
         told = (*islice(findings, NAMES_SHOWN), *(copy.sentence for copy in self.copies[:NAMES_SHOWN]))
         return [self.verdict, *told, *self.limits(), self.diagnosis.coverage.sentence]
 
-    def frame(self) -> "pl.DataFrame":
-        return Runs(self.runs).frame()
+    def table(self) -> Table:
+        return Runs(self.runs).table()
 
     def since_the_base(self, most: int) -> list[str]:
         """Runs of which the same can be said are told together."""

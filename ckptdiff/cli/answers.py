@@ -49,14 +49,14 @@ def check(store: "Store", fail_on: str, accept: tuple[str, ...], rules: str | No
       ckptdiff scan runs/ && ckptdiff check --set spike_factor=3
       ckptdiff check --accept optimizer_reset:seed2:4000 --rules our_rules/
     """
-    from ckptdiff.answers.diagnosis import FINDING_COLUMNS
+
     from ckptdiff.render.summary import check_lines, colour_of
 
     diagnosis = store.findings(accept, rules)
     if form == "table":
         say(check_lines(diagnosis, fail_on, width()), "red" if diagnosis.fails(fail_on) else colour_of(diagnosis))
     else:
-        print_records(FINDING_COLUMNS, diagnosis.every_row, form)
+        print_rows(*diagnosis.table(), form)
         if diagnosis.n_runs:
             warn(f"{diagnosis.outcome(fail_on)} {diagnosis.last_scan}")
             warn(f"{diagnosis.coverage.count} See: ckptdiff sql 'from coverage'")
@@ -68,12 +68,14 @@ def check(store: "Store", fail_on: str, accept: tuple[str, ...], rules: str | No
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", required=False)
 @click.option("--metric", metavar="NAME", help="What to judge checkpoints by. [default: the loss on held-out data]")
 @click.option("--best", type=shared.choice("min", "max"), help="Which way is better. [default: as its name says]")
 @shared.together(shared.asking, shared.form)
-def timeline(store: "Store", run: str, metric: str | None, best: str | None, form: str) -> None:
+def timeline(store: "Store", run: str | None, metric: str | None, best: str | None, form: str) -> None:
     """Tell one run's story, and name its best checkpoint.
+
+    RUN may be left out if the store has only one.
 
     Each line is a stretch of checkpoints. `moved` is how far the weights went in it, and `moved/lr` that over the sum
     of the learning rate at its steps. `changed` is the share of the elements that one interval changed. An event

@@ -71,7 +71,8 @@ def _flag(option: Option) -> Callable[[Any], Any]:
     elif option.name == "thresholds":
         more = {"multiple": True, "callback": _thresholds}
     meaning = f"{option.help} May repeat." if "multiple" in more else option.help
-    return click.option(f"--{option.flag}", option.name, metavar=option.metavar, help=meaning, **more)
+    more |= {"metavar": option.metavar, "help": meaning, "hidden": option.is_hidden}
+    return click.option(f"--{option.flag}", option.name, **more)
 
 
 def asking(command: Callable[..., None]) -> Any:

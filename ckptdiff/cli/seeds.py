@@ -63,7 +63,7 @@ def seeds(store: "Store", metrics: tuple[str, ...], step: int | None, form: str)
 @click.option("--top", metavar="K", type=click.IntRange(1), default=12, help="How many settings or tensors to show.")
 @shared.together(shared.asking, shared.form)
 def cohorts(store: "Store", metric: str | None, step: int | None, by: str | None, top: int, form: str) -> None:
-    """Say which setting is best, and which others cannot be told from it.
+    """Say which setting is best, and by more than seed noise or not.
 
     A cohort is the runs of one setting, which differ only in their seed. `ckptdiff label` changes them.
 

@@ -14,7 +14,7 @@ from ckptdiff.wording import counted
 @click.option("--repair", is_flag=True, help="Rebuild what can be, and mark what a scan can measure again.")
 @shared.store
 def verify(repair: bool, store: str | None) -> None:
-    """Check the store's own files, and exit 1 if any is lost or damaged.
+    """Check the store's files, and exit 1 if any is damaged.
 
     \b
     Examples:

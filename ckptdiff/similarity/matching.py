@@ -1,5 +1,6 @@
 """Put B's units in A's order by repeated linear assignment (Ainsworth et al., Git Re-Basin, 2023)."""
 
+import ctypes
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -79,6 +80,7 @@ class Matcher:
                 if units not in orders or (order != orders[units]).any():
                     stale |= {other for name in names for other in self._others(name, units)}
                 orders[units] = order
+                _give_back_freed_memory()
         return orders
 
     def _moving(self, name: str) -> list[str]:
@@ -117,6 +119,12 @@ class Matcher:
                         scores[span.n] += x.reshape(span.n, -1) @ y.reshape(span.n, -1).T
         fine, coarse = (scores[size].nan_to_num_().cpu().numpy() for size in (max(sizes), min(sizes)))
         return _assigned(fine) if len(sizes) == 1 else _assigned_in_groups(fine, coarse)
+
+
+def _give_back_freed_memory() -> None:
+    """Each small order that is kept pins a freed tensor in glibc's heap, so memory would grow with the layers."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _assigned(scores: NDArray[Any]) -> Order:

@@ -184,3 +184,10 @@ def test_a_query_joins_the_callers_own_frames(kind, study):
     assert store.sql(query.format("scores")).rows() == store.sql(query.format("mine"), mine=runs).rows() == expected
     with pytest.raises(CkptdiffError, match="runs is the name of a view"):
         store.sql("from runs", runs=scores)
+
+
+def test_the_only_run_needs_no_name(root, store, study):
+    grid(root, runs=1)
+    ckptdiff.scan(root, store)
+    assert cli("timeline", "--store", store).stdout == cli("timeline", "run0", "--store", store).stdout
+    assert "name a run. The store has seed1, " in cli("timeline", "--store", study.store, status=2).stderr

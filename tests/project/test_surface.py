@@ -7,7 +7,7 @@ import sys
 import tomllib
 
 import pytest
-from product import DATA, PROJECT
+from product import DATA, PROJECT, cli
 from surface import surface
 
 import ckptdiff
@@ -93,3 +93,7 @@ def test_every_package_is_installed():
     listed = tomllib.loads((PROJECT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {".".join(path.parent.relative_to(PROJECT).parts) for path in PROJECT.glob("ckptdiff/**/__init__.py")}
     assert found <= set(listed)
+
+
+def test_the_list_of_commands_cuts_no_line_short():
+    assert [line for line in cli("--help").stdout.splitlines() if line.endswith("...") and "Usage" not in line] == []

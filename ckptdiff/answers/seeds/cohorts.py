@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ckptdiff.answers.answer import Answer, frame_of
+from ckptdiff.answers.answer import Answer, Table
 from ckptdiff.answers.seeds.metrics import OF_WEIGHTS, logged_metrics, metric_named
 from ckptdiff.answers.seeds.remarks import warned_sentences
 from ckptdiff.answers.seeds.settings import cohort_names
@@ -14,9 +14,6 @@ from ckptdiff.derive.session import Row, Session
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import natural
 from ckptdiff.wording import counted, shown, some, when
-
-if TYPE_CHECKING:
-    import polars as pl
 
 LARGER = "larger than seed noise"
 PLURALS = {"layer": "layers", "family": "families", "tensor": "tensors"}
@@ -144,8 +141,8 @@ class CohortComparisons(Answer):
             *self.cautions,
         ]
 
-    def frame(self) -> "pl.DataFrame":
-        return frame_of(CohortTest._fields, (row for each in self.pairs for row in each.rows))
+    def table(self) -> Table:
+        return CohortTest._fields, [row for each in self.pairs for row in each.rows]
 
 
 def compare_cohorts(session: Session, metric: str, step: int | None) -> CohortComparisons:

@@ -2,20 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-from ckptdiff.answers.answer import Answer, frame_of
+from ckptdiff.answers.answer import Answer, Table
 from ckptdiff.answers.seeds.metrics import OF_WEIGHTS, logged_metrics, main_metrics, metric_named
 from ckptdiff.answers.seeds.remarks import warned_sentences
-from ckptdiff.answers.seeds.samples import Sample, going_on, samples_of
+from ckptdiff.answers.seeds.samples import Sample, going_on, samples_of, student_points
 from ckptdiff.answers.seeds.settings import as_numbers, cohort_names, swept_settings
-from ckptdiff.answers.seeds.table import POINTS
 from ckptdiff.derive.session import Session
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.wording import counted, shown, some, when
-
-if TYPE_CHECKING:
-    import polars as pl
 
 DIGITS = 4
 RANKED = """
@@ -80,13 +76,10 @@ class Ranking(Answer):
     def sentences(self) -> list[str]:
         return [*self.lead(), *self.notes()]
 
-    def table(self) -> tuple[list[str], list[list[Any]]]:
+    def table(self) -> Table:
         keys = [f"setting.{key}" if key in Rank._fields else key for key in self.settings]
         rows = [[*row, *(values.get(row.cohort) for values in self.settings.values())] for row in self.rows]
         return [*Rank._fields, *keys], rows
-
-    def frame(self) -> "pl.DataFrame":
-        return frame_of(*self.table())
 
     def _rivals(self) -> Iterator[str]:
         tied, untested = (
@@ -117,7 +110,7 @@ def ranking_of(session: Session, metric: str | None, step: int | None) -> Rankin
         at = "" if step is None else f" at step {step}"
         raise CkptdiffError(f"no two cohorts have {metric}{at}. Try another --metric or --step.")
     better = None if metric in OF_WEIGHTS else logged_metrics(session)[metric].better
-    sign, points = 1 if better == "min" else -1, dict(session.tuples(POINTS))
+    sign, points = 1 if better == "min" else -1, student_points(session)
     seeds = [(cohort, run, sign * value) for cohort, each in samples.items() for run, value in each.values.items()]
     ranked = session.rows(
         RANKED, {name: [seed[at] for seed in seeds] for at, name in enumerate(("cohort", "run", "badness"))}

@@ -113,3 +113,8 @@ def _best(*cohorts: list[Row]) -> tuple[int, int | None]:
     for row in (row for rows in cohorts for row in rows):
         counts[_place(row)] += row["n"]
     return max(counts, key=lambda at: (min(counts[at], n_seeds // 2 + 1), at[0], counts[at], -(at[1] or 0)))
+
+
+def student_points(session: Session) -> dict[int, float]:
+    """By the number of seeds: how many standard errors a 95% interval reaches to each side."""
+    return dict(session.tuples("select n, point from student_points"))

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ckptdiff.answers.answer import Answer, frame_of
+from ckptdiff.answers.answer import Answer, Table
 from ckptdiff.answers.seeds.metrics import OF_WEIGHTS, main_metrics, metric_named
 from ckptdiff.answers.seeds.pairs import (
     CKA_NAMES,
@@ -15,19 +15,15 @@ from ckptdiff.answers.seeds.pairs import (
     pair_samples,
 )
 from ckptdiff.answers.seeds.remarks import association_sentences, oddest_sentences, warned_sentences
-from ckptdiff.answers.seeds.samples import Sample, going_on, samples_of
+from ckptdiff.answers.seeds.samples import Sample, going_on, samples_of, student_points
 from ckptdiff.answers.seeds.settings import differing_settings
 from ckptdiff.derive.session import Session
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import by_value, natural
 from ckptdiff.wording import some
 
-if TYPE_CHECKING:
-    import polars as pl
-
 FIGURES = ("mean", "std", "ci_low", "ci_high", "n", "n_diverged", "step", "since_step", "is_estimate")
 GROUPS = "select run, cohort, counts_as, varies_in from seed_groups"
-POINTS = "select n, point from student_points"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
@@ -44,7 +40,7 @@ class SeedTable(Answer):
     def sentences(self) -> list[str]:
         return self.remarks
 
-    def table(self) -> tuple[list[str], list[list[Any]]]:
+    def table(self) -> Table:
         """Every figure in a column of its own."""
         figures = [f"{metric}_{figure}" for metric in self.samples for figure in FIGURES]
         keys = [f"setting.{key}" if key in ("cohort", "n", *figures) else key for key in self.settings]
@@ -54,9 +50,6 @@ class SeedTable(Answer):
             for cohort in self.cohorts
         ]
         return ["cohort", *keys, "n", *figures], rows
-
-    def frame(self) -> "pl.DataFrame":
-        return frame_of(*self.table())
 
     def _figures(self, sample: Sample | None) -> list[Any]:
         if sample is None:
@@ -99,7 +92,7 @@ def seed_table(session: Session, names: Sequence[str], step: int | None) -> Seed
         *(sentence for name, found in alike.items() if name in CKA_NAMES for sentence in apart_sentences(found)),
         *(sentence for metric in judged for sentence in association_sentences(session, samples[metric])),
     ]
-    points = dict(session.tuples(POINTS))
+    points = student_points(session)
     return SeedTable(cohorts=cohorts, settings=settings, samples=samples, points=points, remarks=remarks)
 
 

@@ -4,18 +4,15 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
-from ckptdiff.answers.answer import Answer, frame_of
+from ckptdiff.answers.answer import Answer, Table
 from ckptdiff.answers.timeline.best import best_steps, verdict
 from ckptdiff.answers.timeline.curves import Curve, main_curves
 from ckptdiff.answers.timeline.events import OF_RUNS, Event, events_of
 from ckptdiff.derive.session import Row, Session
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.names import not_in_the_store
-
-if TYPE_CHECKING:
-    import polars as pl
+from ckptdiff.wording import some
 
 STRETCHES = 10  # and one more for each event
 MOST_EVENTS = 12  # steps that have any
@@ -62,7 +59,7 @@ class Timeline(Answer):
     def sentences(self) -> list[str]:
         return self.ending
 
-    def table(self) -> tuple[list[str], list[list[object]]]:
+    def table(self) -> Table:
         columns = ["since", "step", "lr", "moved", "moved_per_lr", "is_estimate"]
         rows = [
             [*(getattr(each, name) for name in columns), [e.text for e in each.events], *each.metrics, each.changed]
@@ -71,20 +68,21 @@ class Timeline(Answer):
         names = [f"logged_{name}" if name in (*columns, "events", "changed") else name for name in self.names]
         return [*columns, "events", *names, "changed"], rows
 
-    def frame(self) -> "pl.DataFrame":
-        return frame_of(*self.table())
 
-
-def timeline_of(session: Session, run: str, metric: str | None, best: str | None) -> Timeline:
+def timeline_of(session: Session, run: str | None, metric: str | None, best: str | None) -> Timeline:
     """This also looks whether the best checkpoint is still on disk."""
     if best not in (None, "min", "max"):
         raise CkptdiffError(f"best is min or max, and not {best!r}.")
     return next(timelines_of(session, [run_named(session, run)], metric, best, with_files=True))
 
 
-def run_named(session: Session, run: str) -> str:
-    """Also by the name of a folder that it was resumed into."""
+def run_named(session: Session, run: str | None) -> str:
+    """Also by the name of a folder that it was resumed into. The only run needs no name."""
     runs = [row["run"] for row in session.rows("select distinct run from scanned order by run")]
+    if run is None:
+        if len(own := session.tuples("select run from runs order by run")) != 1:
+            raise CkptdiffError(f"name a run. The store has {some([name for (name,) in own]) or 'none'}.")
+        return str(own[0][0])
     run = dict[str, str](session.tuples("select folder, run from resumes")).get(run.rstrip("/"), run)
     if run not in runs and (run := run.rstrip("/")) not in runs:
         raise not_in_the_store("run", run, runs)
