@@ -46,11 +46,13 @@ class Coverage:
         more = "; and more, which `ckptdiff check` lists" if self.lacks[NEEDS_NAMED:] else ""
         return f"{self.count} The rest need {'; '.join(lack.need for lack in self.lacks[:NEEDS_NAMED])}{more}."
 
-    def details(self) -> list[str]:
-        lines = []
-        for lack in self.lacks:
+    def details(self, most: int | None = None) -> list[str]:
+        lines, told = [], self.lacks[:most]
+        for lack in told:
             where = f" in {some(lack.runs)}" if len(lack.runs) < self.n_runs else ""
             lines.append(f"{', '.join(lack.kinds)}{where}: {lack.need}")
+        if rest := sorted({kind for lack in self.lacks[len(told) :] for kind in lack.kinds}):
+            lines.append(f"{', '.join(rest)}: see `ckptdiff sql 'from coverage'`")
         return lines
 
 

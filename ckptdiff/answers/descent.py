@@ -59,6 +59,11 @@ class Run(NamedTuple):
     relation: str = ""  # in words, its closest to a run before it
     evidence: str = ""
 
+    @property
+    def interest(self) -> int:
+        """Which runs a crowded screen shows. In a sweep, many have one start, since they have one seed."""
+        return 0 if self.relation in ("", "independent") else 1 if "same start as" in self.relation else 2
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Runs(Answer):

@@ -25,7 +25,9 @@ FINDINGS = "select kind, severity, run, step, name, message from findings"
 GAPS = "select kind, 'incomplete' as severity, run, step, name, message from gaps order by kind, run, step, message"
 SCOPE = """
 select count(distinct run) as n_runs, count(*) as n_checkpoints, count(*) filter (not complete) as n_partial,
-    (select count(*) from problems) as n_problems, (select max(scanned_at) from scans) as scanned_at
+    (select count(*) from problems) as n_problems,
+    (select count(*) from problems where cause in ('pair_missing', 'different_architecture')) as n_uncompared,
+    (select max(scanned_at) from scans) as scanned_at
 from scanned"""
 
 
@@ -84,6 +86,7 @@ class Diagnosis(Answer):
     n_checkpoints: int
     n_partial: int
     n_problems: int
+    n_uncompared: int  # those of the problems that any folder of several models, or of rotated saves, has for good
     scanned_at: str | None
 
     @property
@@ -137,6 +140,8 @@ class Diagnosis(Answer):
         return ", ".join(counted(labels.count(label), label) for label in dict.fromkeys(labels))
 
     def _omissions(self) -> str:
+        if self.n_problems == self.n_uncompared > 0 and not self.n_partial:
+            return " All were read, but not all could be compared with each other."
         causes = [counted(self.n_problems, "problem")] if self.n_problems else []
         if self.n_partial:
             causes.append(f"{counted(self.n_partial, 'checkpoint')} scanned with --only")

@@ -92,5 +92,5 @@ def timeline(store: "Store", run: str | None, metric: str | None, best: str | No
         say(timeline_lines(found, width()), "blue")
     else:
         print_rows(*found.table(), form)
-        for sentence in found.ending:
+        for sentence in found.verdict:
             warn(sentence)

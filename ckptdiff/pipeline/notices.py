@@ -12,7 +12,7 @@ from ckptdiff.pipeline.remembered import Pass, as_flags
 from ckptdiff.records import CheckpointId, Resume
 from ckptdiff.wording import counted, some
 
-MOST_LINES = 6
+MOST_LINES, MOST_RESUMES = 6, 2
 
 
 def of_memory(asked: Pass, frozen: Sequence[str]) -> Iterator[str]:
@@ -22,12 +22,12 @@ def of_memory(asked: Pass, frozen: Sequence[str]) -> Iterator[str]:
 
 def of_resumes(before: Collection[Resume], now: Iterable[Resume]) -> Iterator[str]:
     new = [each for each in now if each not in before]
-    for each in new[:MOST_LINES]:
+    for each in new[:MOST_RESUMES]:
         since = f"{each.source.run} at step {each.source.step}: {each.evidence}"
-        whole = f"{each.start.run} resumes {since}. They are shown as one run, {each.training}."
+        whole = f"{each.start.run} resumes {since}. They are shown as one run, under the first folder's name."
         yield whole if each.training else f"{each.start.run} is a branch of {since}."
-    if new[MOST_LINES:]:
-        yield f"And {len(new) - MOST_LINES} more: see `ckptdiff sql 'from resumes'`."
+    if new[MOST_RESUMES:]:
+        yield f"And {len(new) - MOST_RESUMES} more: see `ckptdiff sql 'from resumes'`."
 
 
 def of_changes(stored: Catalog, catalog: Reconciled) -> Iterator[str]:

@@ -10,6 +10,7 @@ MOST_RUNS = 12
 MOST_FINDINGS = 3
 MOST_COHORTS = 2
 MOST_EVIDENCE = 3
+MOST_NEEDS = 4
 RUN_COLUMNS = (
     *("run", "cohort", "seed", "n_checkpoints", "first_step", "last_step"),
     *("loss", "relation", "evidence", "loss_name"),
@@ -31,7 +32,7 @@ def check_lines(diagnosis: Diagnosis, fail_on: str, width: int) -> list[str]:
     lines = wrapped(diagnosis.outcome(fail_on), width, hanging="")
     lines += [line for finding in grouped(diagnosis.every_row) for line in finding_lines(finding, width)]
     if diagnosis.n_runs:
-        details = diagnosis.coverage.details()
+        details = diagnosis.coverage.details(MOST_NEEDS)
         lines += [
             "",
             diagnosis.last_scan,
@@ -74,8 +75,8 @@ def _cohort_notes(answers: Summary, everything: bool) -> list[str]:
 
 def _run_lines(answers: Summary, width: int, everything: bool) -> list[str]:
     runs = answers.runs
-    if len(runs) > MOST_RUNS and not everything:  # those that are related to another first
-        related = [run for run in runs if run.relation not in ("", "independent")]
+    if len(runs) > MOST_RUNS and not everything:
+        related = sorted((run for run in runs if run.interest), key=lambda run: -run.interest)
         runs = [run for run in runs if run in (related or runs)[: MOST_RUNS // 2]]
     losses = {run.loss_name or "loss" for run in runs if run.loss is not None}
     # Where the runs' losses are different metrics, each says which.

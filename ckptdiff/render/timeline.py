@@ -11,7 +11,8 @@ from ckptdiff.wording import counted, percent
 def timeline_lines(timeline: Timeline, width: int) -> Iterator[str]:
     first, last = timeline.stretches[0].step, timeline.stretches[-1].step
     span = f"steps {first} to {last}" if last > first else f"at step {first}"
-    yield from wrapped(f"{timeline.run}: {counted(timeline.n_checkpoints, 'checkpoint')}, {span}.", width)
+    scope = f"{timeline.run}: {counted(timeline.n_checkpoints, 'checkpoint')}, {span}."
+    yield from (line for sentence in (*timeline.verdict, "", scope) for line in wrapped(sentence, width) or [""])
     rows = [
         [
             each.span,
@@ -24,7 +25,7 @@ def timeline_lines(timeline: Timeline, width: int) -> Iterator[str]:
         for each in timeline.stretches
     ]
     header, *lines = table(["steps", "lr", "moved", "moved/lr", "changed", *timeline.names], rows, digits=4)
-    yield from ("", header)
+    yield header
     steps = sorted({event.step for each in timeline.stretches for event in each.events})
     for stretch, line in zip(timeline.stretches, lines, strict=True):
         yield from _event_lines([event for event in stretch.events if event.step in steps[:MOST_EVENTS]], width)
@@ -32,8 +33,6 @@ def timeline_lines(timeline: Timeline, width: int) -> Iterator[str]:
     yield from _event_lines(timeline.later, width)
     if steps[MOST_EVENTS:]:
         yield f"Events from step {steps[MOST_EVENTS]} on are left out. --format csv has them all."
-    yield ""
-    yield from (line for sentence in timeline.ending for line in wrapped(sentence, width))
 
 
 def _event_lines(events: Sequence[Event], width: int) -> Iterator[str]:

@@ -2,7 +2,7 @@
 --   wrong: only the model's confidence grows, and its score still improves
 --   grain: run
 --   shows: curve
---   needs: a logged training and validation loss, where run in (select run from trends where kind in ('training_loss', 'validation_loss') group by run having count(*) = 2)
+--   needs: a training and a validation loss that were each logged several times, where run in (select run from trends where kind in ('training_loss', 'validation_loss') group by run having count(*) = 2)
 select
     'note' as severity,
     run,

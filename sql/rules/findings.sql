@@ -24,7 +24,7 @@ told as (
     select kind, run, step, string_agg(distinct symptom, ', ' order by symptom) as symptoms from folded group by all
 )
 
-select kind, severity, run, step, name, message || coalesce(' Taken for its symptoms: ' || symptoms || '.', '') as message
+select kind, severity, run, step, name, message || coalesce(' This probably also explains: ' || symptoms || '.', '') as message
 from each_finding
 anti join (select symptom as kind, run, symptom_step as step from folded) using (kind, run, step)
 left join told using (kind, run, step)

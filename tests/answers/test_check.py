@@ -109,6 +109,8 @@ def test_coverage_says_what_each_rule_lacked(faulty):
         faulty, "select count(distinct kind) filter (is_checked), count(distinct kind) from coverage"
     )
     assert f"{n_ran} of {n_kinds} checks ran" in shown
+    assert "optimizer_reset" in shown.partition("What the rest need")[2]
+    shown = " ".join(ckptdiff.open_store(faulty).findings().coverage.details())
     assert "counter_stalled, optimizer_reset in single: two checkpoints with an optimizer" in shown
     assert "frozen_moved: --frozen" in shown
     assert "Signs of an optimizer reset show in 2 runs." in cli("summary", "--store", faulty).stdout

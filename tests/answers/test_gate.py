@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 
 import pytest
 from product import cli, killed, rows, value
-from training import train, write
+from training import save, train, weights, write
 
 import ckptdiff
 
@@ -95,3 +96,14 @@ def test_a_rate_that_scatters_the_weights_is_not_taken_for_another_runs_file(roo
     train(root / "a", saves=range(0, 61, 10), fault=too_fast)
     ckptdiff.scan(root, store)
     assert rows(store, "select kind, step from findings where severity <> 'note'") == [("diverged", 40)]
+
+
+def test_a_folder_of_unlike_models_passes_on_one_screen_and_says_what_was_not_compared(root, store):
+    for run, name in (("alice", "encoder"), ("bob", "decoder")):
+        save(root / run / "step1.pt", weights(1, **{name: (4, 4)}))
+    ckptdiff.scan(root, store)
+    lines = cli("check", "--store", store).stdout.splitlines()
+    assert "All were read, but not all could be compared" in " ".join(lines[:2]) and len(lines) <= 24
+    assert set(re.findall(r"\w+", " ".join(lines))) >= {
+        k for (k,) in rows(store, "select kind from coverage where not is_checked")
+    }

@@ -84,11 +84,11 @@ def said_of(folder, losses, saves=(0,)):
 def test_a_curve_that_has_turned_up_again_is_not_improving_on_average(tmp_path):
     """Both last fifths are far below the fifth before, and begin with the lowest value."""
     flat, turned = [5.0] * 80 + [0.9] + [1.0] * 19, [5.0] * 80 + [0.9] + [1.0] * 9 + [3.0] * 10
-    assert "on average: 0.995 in its last fifth, and 5 in" in said_of(tmp_path / "a", flat).ending[-1]
-    assert "has not improved since step 80" in said_of(tmp_path / "b", turned).ending[-1]
+    assert "on average: 0.995 in its last fifth, and 5 in" in said_of(tmp_path / "a", flat).verdict[-1]
+    assert "has not improved since step 80" in said_of(tmp_path / "b", turned).verdict[-1]
 
 
 def test_of_equally_good_checkpoints_the_first_is_best(tmp_path):
     found = said_of(tmp_path, [3.0, 1.0, 1.0], saves=(0, 1, 2))
-    assert (found.best_step, found.ending[0][:21]) == (1, "Best by loss: step 1,")
-    assert found.ending[-1].startswith("loss has not improved since step 1")
+    assert (found.best_step, found.verdict[0][:21]) == (1, "Best by loss: step 1,")
+    assert found.verdict[-1].startswith("loss has not improved since step 1")

@@ -65,7 +65,7 @@ def test_a_resume_that_changed_the_decay_and_froze_a_layer(root, store):
         (30, "warning: setting_changed"),
     ]
     lines = [line.split()[0] for line in timeline_lines(told, 300) if line]
-    assert lines[2:14] == ["0", "*", "0-10", "*", "10-20", "*", "*", "*", "*", "20-30", "30-40", "Best"]
+    assert (lines[0], lines[-11:]) == ("Best", ["0", "*", "0-10", "*", "10-20", "*", "*", "*", "*", "20-30", "30-40"])
 
 
 @pytest.mark.parametrize(
@@ -105,21 +105,21 @@ def test_the_best_checkpoint_its_file_and_the_trend(root, store):
     grid(root, runs=1, steps=(10, 20, 30, 40))
     table = "step,loss,val_loss,val_acc,x\n10,4,3,0.1,1\n20,3,2,0.2,1\n25,2.5,1,,\n30,2,2.5,nan,2\n40,1,,0.4,0\n"
     write(root / "run0/log.csv", table)
-    assert story(root, store).ending == [
+    assert story(root, store).verdict == [
         "Best by val_loss: step 20, with the lowest value, 2, of the 3 of 4 checkpoints that have it.",
         f"Its file still exists: {root}/run0/step20.pt",
         "It was better at step 25, 1, where the store has no checkpoint.",
         "val_loss has not improved since step 25: 1 then, and 2.5 at step 30.",
     ]
     (root / "run0/step40.pt").unlink()
-    assert story(root, store, metric="VAL_ACC").ending == [
+    assert story(root, store, metric="VAL_ACC").verdict == [
         "Best by val_acc: step 40, with the highest value, 0.4.",
         f"Its file is gone, or out of reach: {root}/run0/step40.pt",
         f"The best that is still there is step 20, with 0.2: {root}/run0/step20.pt",
         "val_acc was still improving at the end: 0.2 at step 20, and 0.4 at 40.",
     ]
-    assert "add --best min or --best max" in story(root, store, metric="x").ending[0]
-    assert story(root, store, metric="x", best="max").ending[0].startswith("Best by x: step 30")
+    assert "add --best min or --best max" in story(root, store, metric="x").verdict[0]
+    assert story(root, store, metric="x", best="max").verdict[0].startswith("Best by x: step 30")
     with pytest.raises(CkptdiffError, match=r"no metric val_los\. The nearest: val_loss"):
         story(root, store, metric="val_los")
     assert "The nearest: run0" in cli("timeline", "run", "--store", store, status=2).stderr
@@ -130,14 +130,14 @@ def test_a_noisy_curve_is_judged_by_its_mean_and_not_by_its_luckiest_batch(slope
     grid(root, runs=1)
     losses = (0 if step == 7 else 100 + step % 2 + slope * (4 - step // 20) for step in range(100))
     write(root / "run0/log.csv", "step,loss\n" + "".join(f"{step},{loss}\n" for step, loss in enumerate(losses)))
-    assert words in story(root, store).ending[-1]
+    assert words in story(root, store).verdict[-1]
 
 
 def test_a_file_that_was_overwritten_is_not_the_best_checkpoints(root, store):
     for step, loss in ((1, 1.0), (2, 2.0)):
         save(root / "run0/ckpt.pt", {"model": weights(), "step": step, "loss": loss})
         told = story(root, store)
-    assert told.ending[1] == f"Its file has changed since it was scanned: {root}/run0/ckpt.pt"
+    assert told.verdict[1] == f"Its file has changed since it was scanned: {root}/run0/ckpt.pt"
 
 
 def test_a_checkpoint_of_several_files_is_found_again_and_averaged_whole(root, store, tmp_path):
@@ -146,19 +146,19 @@ def test_a_checkpoint_of_several_files_is_found_again_and_averaged_whole(root, s
         for net, state in nets.items():
             save(root / f"run0/{step}_net_{net}.pth", {name: w + step / 1000 for name, w in state.items()})
     write(root / "run0/log.csv", "step,val_loss\n10,2\n20,1\n")
-    assert story(root, store).ending[1].startswith("Its file still exists")
+    assert story(root, store).verdict[1].startswith("Its file still exists")
     cli("average", "--run", "run0", "--last", 2, "--store", store, "--out", out := tmp_path / "mean.safetensors")
     expected = sum(float(flat(state).add(0.015).sum()) for state in nets.values())
     assert float(flat(ckptdiff.load(out)).sum()) == close(expected, abs=1e-4)
     save(root / "run0/20_net_G.pth", weights(3))
-    assert "has changed since" in ckptdiff.open_store(store).timeline("run0").ending[1]
+    assert "has changed since" in ckptdiff.open_store(store).timeline("run0").verdict[1]
 
 
 def test_no_checkpoint_is_called_best_without_a_value_at_its_step(root, store):
     grid(root, runs=1, steps=(10, 20))
-    assert "no checkpoint can be called best" in story(root, store).ending[0]
+    assert "no checkpoint can be called best" in story(root, store).verdict[0]
     write(root / "run0/log.csv", "step,loss\n9,2\n19,1\n")
-    assert story(root, store).ending[0].startswith("No checkpoint has loss at its own step")
+    assert story(root, store).verdict[0].startswith("No checkpoint has loss at its own step")
 
 
 def test_the_plots_draw_what_was_logged(root, store, tmp_path):
@@ -184,6 +184,15 @@ def test_a_query_joins_the_callers_own_frames(kind, study):
     assert store.sql(query.format("scores")).rows() == store.sql(query.format("mine"), mine=runs).rows() == expected
     with pytest.raises(CkptdiffError, match="runs is the name of a view"):
         store.sql("from runs", runs=scores)
+
+
+def test_a_run_is_found_by_a_folder_above_it_and_the_answer_comes_first(root, store):
+    for run in ("a/logs/version_0", "b/x", "b/y"):
+        save(root / run / "step1.pt", {"model": weights(len(run) + ord(run[-1])), "loss": 1.0})
+    ckptdiff.scan(root, store)
+    lines = cli("timeline", "a/", "--store", store).stdout.splitlines()
+    assert lines[0].startswith("Best by loss: step 1") and "a/logs/version_0: 1 checkpoint, at step 1." in lines
+    assert "The nearest: b/" in cli("timeline", "b", "--store", store, status=2).stderr
 
 
 def test_the_only_run_needs_no_name(root, store, study):

@@ -124,7 +124,7 @@ def test_what_goes_with_a_metric_in_one_cohort_whose_runs_are_uneven(root, store
     with session(store) as opened:
         table = seed_table(opened, [], None)
     assert to_read(table)[1][0][:2] == ["all", 6]
-    assert "Left out of val_loss, with no such value at step 20: s6." in table.remarks
+    assert "Left out of val_loss and drift, with no such value at step 20: s6." in table.remarks
     parts = ("", "h.0.", "h.1.", "h.2.", "attn", "mlp")
     best = min(
         (stats.pearsonr([distance(*run.values(), part) for run in kept], losses) for part in parts),

@@ -51,8 +51,8 @@ def association_sentences(session: Session, samples: Mapping[str, Sample]) -> It
         yield from (_association(metric, family, saved["step"], rows) for family, rows in found.items())
     if untested := [family for family in ("seeds", "settings")[: len(samples)] if family not in found]:
         yield (
-            f"Not tested: whether a statistic of the weights or the optimizer goes with {metric}. That needs four "
-            f"different {' or '.join(untested)}, each with a checkpoint at or before its step."
+            f"Not tested among the {' or '.join(untested)}: whether a statistic of the weights or the optimizer goes "
+            f"with {metric}. That needs four of them, each with a checkpoint at or before its step."
         )
 
 

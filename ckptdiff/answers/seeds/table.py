@@ -125,5 +125,8 @@ def _left_out(samples: Sequence[Sample]) -> Iterator[str]:
     lacking: dict[tuple[str, int], list[str]] = {}
     for sample in (sample for sample in samples if sample.absent):
         lacking.setdefault((sample.metric, sample.step), []).extend(sample.absent)
+    alike: dict[tuple[int, str], list[str]] = {}
     for (metric, step), runs in lacking.items():
-        yield f"Left out of {metric}, with no such value at step {step}: {', '.join(runs)}."
+        alike.setdefault((step, ", ".join(runs)), []).append(metric)
+    for (step, names), metrics in alike.items():
+        yield f"Left out of {' and '.join(metrics)}, with no such value at step {step}: {names}."

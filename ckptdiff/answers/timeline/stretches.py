@@ -54,10 +54,10 @@ class Timeline(Answer):
     stretches: list[Stretch]
     later: list[Event]  # after the last checkpoint
     best_step: int | None  # of a checkpoint
-    ending: list[str]
+    verdict: list[str]  # which checkpoint is best, and whether the run was still improving
 
     def sentences(self) -> list[str]:
-        return self.ending
+        return self.verdict
 
     def table(self) -> Table:
         columns = ["since", "step", "lr", "moved", "moved_per_lr", "is_estimate"]
@@ -77,16 +77,18 @@ def timeline_of(session: Session, run: str | None, metric: str | None, best: str
 
 
 def run_named(session: Session, run: str | None) -> str:
-    """Also by the name of a folder that it was resumed into. The only run needs no name."""
+    """Also by a folder that it was resumed into, or one above it that holds no other. The only run needs no name."""
     runs = [row["run"] for row in session.rows("select distinct run from scanned order by run")]
     if run is None:
         if len(own := session.tuples("select run from runs order by run")) != 1:
             raise CkptdiffError(f"name a run. The store has {some([name for (name,) in own]) or 'none'}.")
         return str(own[0][0])
     run = dict[str, str](session.tuples("select folder, run from resumes")).get(run.rstrip("/"), run)
-    if run not in runs and (run := run.rstrip("/")) not in runs:
-        raise not_in_the_store("run", run, runs)
-    return run
+    if run in runs or (run := run.rstrip("/")) in runs:
+        return run
+    if len(below := [each for each in runs if each.startswith(f"{run}/")]) != 1:
+        raise not_in_the_store("run", run, below or runs)
+    return str(below[0])
 
 
 def timelines_of(
@@ -100,9 +102,9 @@ def timelines_of(
     judged = {run: (curve.name, way) for run, curve in firsts.items() if (way := best or curve.better)}
     found = best_steps(session, judged)
     for run in runs:
-        ending = [NO_DIRECTION.format(firsts[run].name) if run in firsts else NO_METRIC]
+        told = [NO_DIRECTION.format(firsts[run].name) if run in firsts else NO_METRIC]
         if run in judged:
-            ending = list(verdict(curves[run][0], found.get(run), checkpoints[run], with_files))
+            told = list(verdict(curves[run][0], found.get(run), checkpoints[run], with_files))
         placed = [curve for curve in curves[run] if not curve.is_epoch]
         yield Timeline(
             run=run,
@@ -111,7 +113,7 @@ def timelines_of(
             stretches=list(_stretches(checkpoints[run], moves[run], rates[run], placed, events[run])),
             later=[event for event in events[run] if event.step > checkpoints[run][-1]["step"]],
             best_step=next(iter(found[run].saved), None) if run in found else None,
-            ending=ending,
+            verdict=told,
         )
 
 
