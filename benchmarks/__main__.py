@@ -17,6 +17,8 @@ TIMINGS = {
     "host": "host",
     **dict.fromkeys(("diff", "explain", "small"), "commands"),
     **dict.fromkeys(("load", "average"), "loading"),
+    "methods": "methods",
+    "scoring": "scoring",
     "matching": "matching",
     "watch": "watching",
     "similar": "similarity",

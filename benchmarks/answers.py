@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 
+from benchmarks.methods import of_store
 from benchmarks.study import Figure
 from benchmarks.timing import CKPTDIFF, Scratch, best, once
 
@@ -42,6 +43,7 @@ def answers(scratch: Scratch) -> Iterator[Figure]:
     yield "peak memory of the questions, and of `verify`", "{:.0f} and {:.0f} MB".format(*peaks), "1,000 MB"
     bare, shell = best([sys.executable, "-c", "import duckdb"], [sys.executable, "-c", SHELL, scratch.store])
     yield "loading `views.sql`", f"{shell.seconds - bare.seconds:.2f} s", "0.5 s"
+    yield from of_store(scratch.store, "100 runs")
     shutil.rmtree(scratch.store)
 
 

@@ -12,12 +12,12 @@ from benchmarks.timing import CKPTDIFF, Scratch, best, once, rival
 from ckptdiff.discover.hub import located
 
 PROJECT = Path(__file__).parents[1]
-PEERS = ("mergelens==2.0.3", "weightscope==0.4.3")
+PEERS = ("mergelens==2.0.3", "weightscope==0.4.3", "modeldelta==0.4.4", "ckptkit==0.3.0")
 
 
 def diff(scratch: Scratch) -> Iterator[Figure]:
     peers = scratch.folder / "peers" / "bin"
-    if not (peers / "weightscope").exists():
+    if not (peers / "ckptkit").exists():
         subprocess.run([sys.executable, "-m", "venv", peers.parent], check=True)
         torch = next(line for line in (PROJECT / "requirements.lock").read_text().split() if line.startswith("torch=="))
         subprocess.run([peers / "pip", "install", "--quiet", torch, *PEERS], check=True)
@@ -34,12 +34,14 @@ def diff(scratch: Scratch) -> Iterator[Figure]:
                 PEERS[0]: [peers / "mergelens", "compare", a, b, *cheapest],
                 PEERS[1]: [peers / "weightscope", "diff", a, b],
             }
-            ours, *theirs = best([CKPTDIFF, "diff", a, b, "--device", "cpu"], *others.values(), rounds=3)
-            for name, cost in zip(others, theirs, strict=True):
+            others[PEERS[3]] = [peers / "ckptkit", "diff", a / "model.safetensors", b / "model.safetensors"]
+            ours, *theirs = best([CKPTDIFF, "diff", a, b, "--device", "cpu"], *others.values(), rounds=2)
+            slowest = once([peers / "modeldelta", a, b, "--top-k", 1])
+            for name, cost in zip([*others, PEERS[2]], [*theirs, slowest], strict=True):
                 yield (
                     f"`diff` of {what} ({ours.seconds:.2f} s), faster than {name}",
                     f"{cost.seconds / ours.seconds:.1f}×",
-                    target,
+                    "" if name == PEERS[3] else target,  # which reads the headers, and no value
                 )
 
 
