@@ -8,7 +8,7 @@ from ckptdiff.views.definitions import definitions, public, rules
 
 DOCS = Path(__file__).parents[1] / "docs"
 GROUPS = ("The files", "A resume", "The training", "The seeds")
-RULES = re.compile(r"(<!-- Generated .*? -->\n).*(\n### How often)", re.DOTALL)
+RULES = re.compile(r"(<!-- Generated .*? -->\n).*", re.DOTALL)
 
 
 def views_page():
@@ -16,10 +16,9 @@ def views_page():
     yield "Generated from the files in `sql/` by `make docs`. `ckptdiff sql` prints the same, and"
     yield "`ckptdiff sql NAME` one view. Whatever else `sql/` defines may change between releases."
     for view in public():
-        yield f"\n## `{view.signature}`\n\n{view.meaning}\n\n| column | meaning |\n|---|---|"
+        yield f"\n## `{view.signature}`\n\n{view.meaning}\n"
         for names, meaning in view.column_groups:
-            cell = meaning.replace("|", r"\|")
-            yield f"| {', '.join(f'`{name}`' for name in names.split(', '))} | {cell} |"
+            yield f"- {', '.join(f'`{name}`' for name in names.split(', '))}: {meaning}"
 
 
 def rule_tables():
@@ -38,7 +37,7 @@ def pages():
     tables, findings = "\n".join(rule_tables()), (DOCS / "findings.md").read_text()
     return {
         DOCS / "views.md": "\n".join(views_page()) + "\n",
-        DOCS / "findings.md": RULES.sub(lambda found: f"{found[1]}{tables}\n{found[2]}", findings),
+        DOCS / "findings.md": RULES.sub(lambda found: f"{found[1]}{tables}\n", findings),
     }
 
 

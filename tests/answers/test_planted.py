@@ -11,7 +11,7 @@ from benchmarks.studies.tasks import TASKS
 from benchmarks.studies.trials import HEALTHY, recipe_of, trial
 from ckptdiff.views.definitions import rules
 
-# With seed 0 these are among the cases that docs/findings.md says are missed.
+# With seed 0 these are among the cases that docs/reliability.md says are missed.
 SEEDS = {"ema_reset": 1, "optimizer_state_mismatch": 3, "mixed_checkpoint": 1, "dead_expert": 7, "update_spike": 2}
 SEEDS |= {"misplaced_checkpoint": 2, "diverged__slowly": 1, "data_repeated": 1}
 

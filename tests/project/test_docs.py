@@ -75,7 +75,15 @@ def test_the_generated_pages_are_current():
     assert [path.name for path, text in pages().items() if text != path.read_text()] == [], "run `make docs`"
 
 
-@pytest.mark.parametrize("page", [*PAGES, PROJECT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted({*PAGES, *PROJECT.glob("*.md")}), ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    def leads_somewhere(file, heading):
+        target = page.parent / file if file else page
+        titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if heading else ()
+        return target.exists() and heading in (
+            "",
+            *(re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles),
+        )
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+    assert [link for link in links if not leads_somewhere(*link)] == []
