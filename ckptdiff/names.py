@@ -1,10 +1,7 @@
 """What the name of a tensor says about it."""
 
-import difflib
 import re
-from collections.abc import Collection, Iterable, Sequence
-
-from ckptdiff.errors import CkptdiffError
+from collections.abc import Collection
 
 WRAPPERS = re.compile(r"(?<![^.])(?:_orig_mod|module|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
 BUFFER = re.compile(
@@ -34,21 +31,6 @@ LEARNT = re.compile(r"(?<![^.])(weight|bias|gamma|beta)$")
 # A segment that is a number, or that ends in one as Flax's and Keras's do. In `fc1`, it is part of the name.
 INDEX = re.compile(r"(?<![^._/])[0-9]+(?=[./]|$)")
 NUMBER = re.compile(r"(?<![^./])[0-9]+(?=[./]|$)")
-INPUT = re.compile(r"emb|wte|wpe|shared|token|stem|(?<![^.])(conv1|bn1|conv_in|input\w*)\.", re.IGNORECASE)
-OUTPUT = re.compile(r"head|classifier|embed_out|unembed|(?<![^.])cls\.", re.IGNORECASE)
-# A transformer layer's parts, in their order.
-IN_A_LAYER = [
-    re.compile(words)
-    for words in (
-        *(r"^(ln_?1|norm1|input_layernorm)", r"q_\w+\.|query|qkv|c_attn", r"k_\w+\.|key", r"v_\w+\.|value"),
-        *(
-            r"(?<!post_)att",
-            r"^(ln_?2|norm2|post_att|sa_layer)",
-            r"gate|up_|c_fc|fc1|lin1|intermediate",
-            r"mlp|ffn|fc2",
-        ),
-    )
-]
 OLD_NORM_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
@@ -135,64 +117,3 @@ def _usual_prefixes(names: set[str]) -> list[str]:
     segments = sorted(names)[len(names) // 2].split(".")[:-1][:4] if names else []
     prefixes = ["".join(f"{s}." for s in segments[:depth]) for depth in range(len(segments) + 1)]
     return [p for p in prefixes if not p or 2 * sum(name.startswith(p) for name in names) > len(names)]
-
-
-def by_depth(name: str) -> tuple[object, ...]:
-    """A sort key for where a file has lost the model's order: the input, the layers, the rest, and the head."""
-    layer = layer_prefix(name)
-    stage = 1 if layer else 3 if OUTPUT.search(name) else 0 if INPUT.search(name) else 2
-    rest = name.removeprefix(layer)
-    within = next((at for at, words in enumerate(IN_A_LAYER) if layer and words.search(rest)), len(IN_A_LAYER))
-    return stage == 3, "decoder" in name.split(".")[:2], stage, natural(layer), within, natural(rest)
-
-
-def natural(text: str) -> list[tuple[int, str]]:
-    """A sort key under which `seed2` comes before `seed10`."""
-    return [(len(part), part) if i % 2 else (0, part) for i, part in enumerate(re.split(r"([0-9]+)", text))]
-
-
-def by_value(text: str) -> list[tuple[float, str]]:
-    """A sort key for settings, under which `lr=5e-4` comes before `lr=0.0015`, and that before `lr=0.01`."""
-    parts = re.split(r"([0-9]+(?:\.[0-9]+)?(?:e-?[0-9]+)?)", text)
-    return [(float(part), part) if i % 2 else (0, part) for i, part in enumerate(parts)]
-
-
-def spelt(name: str, names: Sequence[str]) -> str | None:
-    """Also in another letter case, where only one fits."""
-    fitting = [name] if name in names else [each for each in names if each.lower() == name.lower()]
-    return fitting[0] if len(fitting) == 1 else None
-
-
-def not_in_the_store(what: str, name: str, known: Iterable[str]) -> CkptdiffError:
-    return CkptdiffError(f"the store has no {what} {name}. The nearest: {', '.join(nearest(name, known)) or 'none'}.")
-
-
-def nearest(word: str, names: Iterable[str], count: int = 3) -> list[str]:
-    """The names that `word` is most likely a misspelling of, or of the end of."""
-    depth = word.count(".") + 1
-
-    def likeness(name: str) -> float:
-        forms = (name, ".".join(name.split(".")[-depth:]), ".".join(name.split(".")[-depth - 1 : -1]))
-        return max(difflib.SequenceMatcher(None, word.lower(), form.lower()).ratio() for form in forms)
-
-    return sorted(list(dict.fromkeys(names))[:5000], key=likeness, reverse=True)[:count]
-
-
-# A config entry that says only which run this is (a seed, a path, a name or an id), or how it is watched and saved.
-INCIDENTAL_KEY = (
-    r"seed|resum|wandb"
-    r"|(^|[._])(paths?|dirs?|dirpath|folder|id|uuid|timestamp|date|host|hostname|port|url|pid|gpu|device)$"
-    r"|(^|[._])(local|global|node|process)_(rank|index)$|^(name|rank|tags?|notes?|comment|out|output|init_from)$"
-    r"|(run|exp|experiment|job|trial|logger|log|save)[._]?(name|file)$|(out|log|save|work)dir$"
-    r"|(^|\.)(logging|logger|save|hub|checkpointing|tensorboard|mlflow)[._]|(^|[._])(start|end|created?)_(time|at)$"
-    r"|(^|[._])(log|print|eval|evaluation|val|valid|validate|checkpoint|ckpt|snapshot|report)_"
-    r"(every\w*|interval\w*|freq\w*|period|steps|strategy|level\w*|iters|delay|on_\w+|to|batch_size)$"
-    r"|(^|[._])(verbose|\w*tqdm|\w*progress_bar|push_to_hub|do_eval|val_check_interval|check_val_every_n_epoch"
-    r"|keep_last\w*|always_save_checkpoint|pin_memory|overwrite\w*|transformers_version|project|entity|description)$"
-)
-PATH_VALUE = r"^(\.{0,2}/|~/|\w+://|[A-Z]:\\)"
-
-
-def is_incidental(key: str, value: str) -> bool:
-    """The views have a macro of this name, with the same patterns."""
-    return bool(re.search(INCIDENTAL_KEY, key.lower()) or re.search(PATH_VALUE, value))

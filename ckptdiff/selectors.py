@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import nearest
+from ckptdiff.spelling import nearest
 
 Index = int | slice | None  # None is the ellipsis
 AXIS = re.compile(r"(-?\d{1,18})|(-?\d{1,18})?:(-?\d{1,18})?(?::(\d{1,18})?)?|(\.\.\.)")

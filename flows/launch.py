@@ -17,10 +17,10 @@ from ckptdiff.derive.session import check_thresholds
 from ckptdiff.errors import CkptdiffError, require
 from ckptdiff.formats.files import absolute, exists, is_remote
 from ckptdiff.kernels.devices import backends
-from ckptdiff.names import nearest
 from ckptdiff.options import FlowOptions, ScanOptions, declared
 from ckptdiff.pipeline.remembered import turned_off
 from ckptdiff.pipeline.request import check_values
+from ckptdiff.spelling import nearest
 from ckptdiff.store.manifest import store_volume
 
 from .scan import FailedRun, FlowResult, report_path, scan_flow

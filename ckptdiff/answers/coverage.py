@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ckptdiff.derive.session import Session
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 from ckptdiff.wording import counted, some
 
 NEEDS_NAMED = 2

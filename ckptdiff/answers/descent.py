@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ckptdiff.answers.answer import Answer, Table
 from ckptdiff.derive.session import Row, Session
-from ckptdiff.names import natural
 from ckptdiff.records import is_base_run
+from ckptdiff.sorting import natural
 from ckptdiff.wording import counted, percent, some
 
 CLOSENESS = ("identical", "fork", "descendant", "shared_init", "related", "independent", "unknown")

@@ -12,8 +12,9 @@ from ckptdiff.answers.coverage import Coverage, coverage_of
 from ckptdiff.answers.own_rules import OwnRule, findings_of, read_rules
 from ckptdiff.derive.session import Session
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import natural, nearest
 from ckptdiff.options import listed
+from ckptdiff.sorting import natural
+from ckptdiff.spelling import nearest
 from ckptdiff.views.definitions import definitions, rules
 from ckptdiff.views.rules import SEVERITIES
 from ckptdiff.wording import counted

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ckptdiff.derive.session import Session
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 
 COLUMNS = "run, name, kind, better, data, merit, n, is_epoch"
 OF_RUNS = f"select {COLUMNS}, 1 as n_runs from metric_kinds where list_contains($runs, run) order by run, name"

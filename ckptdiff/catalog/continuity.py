@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ckptdiff.names import is_incidental
+from ckptdiff.logs.incidental import is_incidental
 
 Settings = Mapping[str, str]  # a config, and those of the optimizer's that no schedule moves
 

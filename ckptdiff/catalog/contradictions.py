@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from ckptdiff.names import is_incidental
+from ckptdiff.logs.incidental import is_incidental
 
 # How configs spell each setting of an optimizer's groups.
 SPELLINGS = {

@@ -13,10 +13,11 @@ from ckptdiff.catalog.entry import Entry, Found, Header
 from ckptdiff.catalog.evidence import EvidenceError, Fingerprint, TensorRow
 from ckptdiff.catalog.listing import Listing
 from ckptdiff.discover.companions import by_content
+from ckptdiff.discover.folders import HYDRA
 from ckptdiff.discover.places import Counters, Place, epoch_in, place_of, printable
 from ckptdiff.discover.samples import sorted_out
 from ckptdiff.discover.trackers import TrackerNames
-from ckptdiff.discover.walk import HYDRA, walk
+from ckptdiff.discover.walk import walk
 from ckptdiff.errors import CheckpointError, CkptdiffError
 from ckptdiff.formats.checkpoint import Checkpoint, Source
 from ckptdiff.formats.files import REQUESTS_IN_FLIGHT, exists, is_remote

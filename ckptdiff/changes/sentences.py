@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ckptdiff.names import family_of, layer_prefix, natural, numbers_in
+from ckptdiff.names import family_of, layer_prefix, numbers_in
+from ckptdiff.sorting import natural
 from ckptdiff.wording import NAMES_SHOWN, counted, percent, shown, some
 
 MOST_SENTENCES = 8

@@ -7,7 +7,7 @@ import click
 
 from ckptdiff.cli.options import PATH
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import nearest
+from ckptdiff.spelling import nearest
 from ckptdiff.typed import read_typed
 
 OF_RULES = ("accept", "rule", "set")

@@ -14,8 +14,8 @@ import duckdb
 from ckptdiff.derive.keys import key_of
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.formats.files import filesystem, is_remote
-from ckptdiff.names import nearest
 from ckptdiff.records import BASE_PREFIX, is_base_run
+from ckptdiff.spelling import nearest
 from ckptdiff.store.account import accounted
 from ckptdiff.store.cache import Cache, Entry, digest_of
 from ckptdiff.store.manifest import Manifest

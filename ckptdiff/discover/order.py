@@ -12,7 +12,7 @@ from ckptdiff.formats import ties
 from ckptdiff.formats.checkpoint import Checkpoint
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.tensors import is_matrix
-from ckptdiff.names import is_incidental
+from ckptdiff.logs.incidental import is_incidental
 
 TENSORS_SAMPLED, VALUES_SAMPLED = 16, 1024
 FEWEST = 64  # values, for a correlation to mean anything

@@ -16,7 +16,7 @@ from ckptdiff.formats.files import Reader
 from ckptdiff.formats.optimizers.state import as_state_dict
 from ckptdiff.formats.scalars import is_a_fact, scalars_of
 from ckptdiff.formats.tensors import Learnt, Tensor, Unreadable
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 
 LEAVES = (Tensor, Unreadable, Shard)
 CONFIGS = {*MAIN_CONFIG_KEYS, *OTHER_CONFIG_KEYS} - {"opt"}  # which is options to some, and an optimizer to others

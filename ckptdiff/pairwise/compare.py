@@ -14,11 +14,12 @@ from ckptdiff.formats.checkpoint import Checkpoint
 from ckptdiff.formats.tensors import Shape, shape_of
 from ckptdiff.kernels.devices import Demand
 from ckptdiff.measure.workers import devices
-from ckptdiff.names import names_a_slice, natural
+from ckptdiff.names import names_a_slice
 from ckptdiff.pairwise.sides import Sides, warn_of_prefixes
 from ckptdiff.progress import Meter
 from ckptdiff.records import EVERYTHING, CheckpointId, Columns, Job, Member, Pair, Unit
 from ckptdiff.selectors import Selector
+from ckptdiff.sorting import natural
 
 MEASURES = ("numel", "l1", "l2", "linf", "rel_l2", "cosine", "n_changed")
 BEYOND_CAST = ("l2_beyond_cast", "n_beyond_cast")

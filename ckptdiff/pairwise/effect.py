@@ -19,12 +19,13 @@ from ckptdiff.formats.checkpoint import Checkpoint
 from ckptdiff.formats.merged import is_adapter
 from ckptdiff.kernels.devices import Demand
 from ckptdiff.measure.workers import devices
-from ckptdiff.names import family_of, lined_up, natural
+from ckptdiff.names import family_of, lined_up
 from ckptdiff.options import Location, listed, taking
 from ckptdiff.pairwise.overview import layer_of
 from ckptdiff.pairwise.sides import Sides, blaming, merged_into, open_sides
 from ckptdiff.progress import Meter
 from ckptdiff.similarity.results import WHOLE, Options
+from ckptdiff.sorting import natural
 from ckptdiff.wording import some
 
 if TYPE_CHECKING:

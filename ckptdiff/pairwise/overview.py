@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from ckptdiff.formats.checkpoint import WEIGHT
 from ckptdiff.formats.tensors import shape_of
-from ckptdiff.names import by_depth, family_of, layer_prefix, names_a_slice
+from ckptdiff.model_order import by_depth
+from ckptdiff.names import family_of, layer_prefix, names_a_slice
 from ckptdiff.pairwise.compare import Row, has_moved
 
 COLUMNS = ("role", "name", "n_tensors", "n_differ", "n_compared", "numel", "l2", "rel_l2", "l2_beyond_cast")

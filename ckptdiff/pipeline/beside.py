@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 
 from ckptdiff.catalog.entry import Entry, History, home_of
 from ckptdiff.catalog.listing import Listing, root_of
+from ckptdiff.discover.folders import HYDRA
 from ckptdiff.discover.owners import Owners, folders_above
 from ckptdiff.discover.places import COLLECTOR, printable
 from ckptdiff.discover.trackers import writers_of
-from ckptdiff.discover.walk import HYDRA, side_files_in
+from ckptdiff.discover.walk import side_files_in
 from ckptdiff.formats.files import File
 from ckptdiff.logs.configs import is_called_config, is_only_called_config, may_be_config
 from ckptdiff.logs.readers import reader_of
 from ckptdiff.logs.tracked import Tracked, is_of_a_tracker
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 
 
 @dataclass(slots=True)

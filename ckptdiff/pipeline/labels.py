@@ -12,9 +12,9 @@ from ckptdiff.arguments import PATTERN_ERRORS
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.logs.columns import position
 from ckptdiff.logs.delimited import find_header
-from ckptdiff.names import nearest, not_in_the_store, spelt
 from ckptdiff.options import Location
 from ckptdiff.records import is_base_run
+from ckptdiff.spelling import nearest, not_in_the_store, spelt
 from ckptdiff.store.commit import commit
 from ckptdiff.store.manifest import existing_manifest, store_volume
 from ckptdiff.store.roots import forget_option

@@ -12,12 +12,12 @@ from ckptdiff.errors import CkptdiffError
 from ckptdiff.logs.points import Points
 from ckptdiff.logs.readers import GIVEN, reader_of
 from ckptdiff.logs.reading import Cursor, Reading, read_on, version_of
-from ckptdiff.names import nearest
 from ckptdiff.options import Location
 from ckptdiff.pipeline.beside import Beside
 from ckptdiff.pipeline.collect import Tally
 from ckptdiff.pipeline.labels import run_named
 from ckptdiff.records import UNREAD_LOG, Problem
+from ckptdiff.spelling import nearest
 from ckptdiff.store.logged import put_cursors, put_points, read_cursors
 from ckptdiff.store.publish import OutdatedError, Publisher
 from ckptdiff.store.transaction import Transaction

@@ -11,13 +11,13 @@ from ckptdiff.catalog.listing import Listing, root_of
 from ckptdiff.catalog.reconcile import Reconciled
 from ckptdiff.catalog.resumes import candidates, resume_among, with_trainings
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import nearest
 from ckptdiff.options import ScanOptions
 from ckptdiff.pipeline.labels import Label
 from ckptdiff.pipeline.request import ScanRequest
 from ckptdiff.plan.pairs import MOST_RUNS_FOR_ALL_PAIRS
 from ckptdiff.plan.planner import Plan, PlanOptions, plan
 from ckptdiff.records import CheckpointId, Resume
+from ckptdiff.spelling import nearest
 from ckptdiff.store.publish import Publisher
 from ckptdiff.store.resumes import StoredRecords, read_resumes
 from ckptdiff.store.transaction import Snapshot

@@ -11,11 +11,12 @@ from ckptdiff.catalog.entry import Entry
 from ckptdiff.catalog.lineups import Lineup, is_adapter_of, lineups_of, may_be_base
 from ckptdiff.formats.checkpoint import Naming
 from ckptdiff.measure.matrices import Done, Study, measures
-from ckptdiff.names import lined_up, natural
+from ckptdiff.names import lined_up
 from ckptdiff.plan.jobs import units_of
 from ckptdiff.plan.pairs import MOST_RUNS_FOR_ALL_PAIRS, histories_of
 from ckptdiff.plan.planner import PlanOptions
 from ckptdiff.records import EVERYTHING, CheckpointId, Job, Member, Shapes, Task, Unit
+from ckptdiff.sorting import natural
 
 # Small tasks share a job, since a job has fixed costs. A large one has its own, so that a kill loses little.
 MOST_TASKS_IN_A_JOB = 32

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, pairwise
 
-from ckptdiff.names import natural
 from ckptdiff.records import CheckpointId, Pair, Resume, is_base_run
+from ckptdiff.sorting import natural
 
 MOST_RUNS_FOR_ALL_PAIRS = 16
 MOST_RUNS_FOR_FIRST_PAIRS = 200  # beyond that, even one step of each pair would be most of a scan's work

@@ -9,10 +9,11 @@ from ckptdiff.catalog.entry import Entry, Pairs, missing
 from ckptdiff.catalog.lineups import Lineup, is_adapter_of, lineups_of, may_be_base, mismatches
 from ckptdiff.formats.checkpoint import Naming
 from ckptdiff.formats.labels import is_component
-from ckptdiff.names import line_up, lined_up, natural
+from ckptdiff.names import line_up, lined_up
 from ckptdiff.plan import pairs as pairing
 from ckptdiff.plan.jobs import Work, jobs_of, units_of
 from ckptdiff.records import EVERYTHING, CheckpointId, Member, Pair, Problem, Resume, Shapes, Unit, is_base_run
+from ckptdiff.sorting import natural
 
 
 @dataclass(frozen=True, slots=True)

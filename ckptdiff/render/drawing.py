@@ -7,12 +7,12 @@ from itertools import cycle
 from typing import Any
 
 from ckptdiff.answers.panels.panel import MOST_LINES, Panel
-from ckptdiff.names import by_value
 from ckptdiff.render import charts
 from ckptdiff.render.charts import LEGEND, LETTER_WIDTH, RELATIONS, SYMBOL_WIDTH, Spec
 from ckptdiff.render.short_names import short_text, shortened
 from ckptdiff.render.sizing import Size
 from ckptdiff.render.text import plain
+from ckptdiff.sorting import by_value
 from ckptdiff.wording import safe
 
 NAME_LENGTH = 34

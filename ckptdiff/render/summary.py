@@ -2,8 +2,8 @@
 
 from ckptdiff.answers.diagnosis import Diagnosis, Finding, grouped
 from ckptdiff.answers.summary import Summary
-from ckptdiff.names import natural
 from ckptdiff.render.text import table, wrapped
+from ckptdiff.sorting import natural
 from ckptdiff.wording import counted, safe
 
 MOST_RUNS = 12

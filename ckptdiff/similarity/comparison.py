@@ -9,12 +9,12 @@ from typing import NamedTuple
 import torch
 
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import natural
 from ckptdiff.similarity.cka import Carrier, Cka, ckas
 from ckptdiff.similarity.matching import Matcher, Orders, n_rounds, reordered, shuffled_anchors
 from ckptdiff.similarity.models import Model
 from ckptdiff.similarity.results import WHOLE, Alike, Options
 from ckptdiff.similarity.wiring.layout import Hints, Wiring
+from ckptdiff.sorting import natural
 
 CHUNK = 1 << 20
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ckptdiff.names import not_in_the_store
+from ckptdiff.spelling import not_in_the_store
 from ckptdiff.store.cache import check_is_clear
 from ckptdiff.store.commit import commit
 from ckptdiff.store.manifest import existing_manifest

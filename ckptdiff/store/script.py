@@ -2,10 +2,17 @@
 
 from functools import cache
 
-from ckptdiff.names import INCIDENTAL_KEY, PATH_VALUE
+from ckptdiff.logs.incidental import INCIDENTAL_KEY, PATH_VALUE
+from ckptdiff.model_order import INPUT, OUTPUT
 from ckptdiff.store.tables import blank_columns
 from ckptdiff.views.definitions import in_order, public
 
+PATTERNS = {
+    "incidental_key": INCIDENTAL_KEY,
+    "path_value": PATH_VALUE,
+    "input_name": INPUT.pattern,
+    "output_name": OUTPUT.pattern,
+}
 HEAD = """\
 -- The views of this ckptdiff store. In this folder, run: duckdb -init views.sql
 set variable files = (
@@ -19,9 +26,9 @@ create macro with_parts(names) as
 
 
 def variables() -> str:
-    """What `stored` needs to show a table or a column that the files do not have, and `is_incidental`'s patterns."""
+    """What `stored` needs to show a table or a column that the files lack, and the patterns that Python has too."""
     entries = ",\n".join(f"    '{table}': '{columns}'" for table, columns in blank_columns().items())
-    patterns = f"set variable incidental_key = '{INCIDENTAL_KEY}';\nset variable path_value = '{PATH_VALUE}';\n"
+    patterns = "".join(f"set variable {name} = '{pattern}';\n" for name, pattern in PATTERNS.items())
     return f"set variable columns = map {{\n{entries}\n}};\n{patterns}"
 
 

@@ -8,8 +8,8 @@ select
         order by
             case
                 when layer_of(name) is not null then 1
-                when regexp_matches(name, '(?i)head|classifier|embed_out|unembed') then 3
-                when regexp_matches(name, '(?i)emb|wte|wpe|shared|token|stem|(^|\.)(conv1|bn1|conv_in|input\w*)\.') then 0
+                when regexp_matches(name, getvariable('output_name'), 'i') then 3
+                when regexp_matches(name, getvariable('input_name'), 'i') then 0
                 else 2
             end,
             layer_of(name), part

@@ -7,7 +7,8 @@ from typing import Any
 from ckptdiff.answers.panels.panel import WHOLE_MODEL, Panel, PlotRequest
 from ckptdiff.answers.panels.source import PanelSource
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import natural, not_in_the_store
+from ckptdiff.sorting import natural
+from ckptdiff.spelling import not_in_the_store
 from ckptdiff.wording import safe
 
 BAND = "mean ± one standard deviation across seeds"

@@ -12,7 +12,7 @@ from ckptdiff.answers.panels.kinds import filled
 from ckptdiff.answers.panels.panel import WHOLE_MODEL, Figure, Panel, PlotRequest
 from ckptdiff.answers.panels.source import PanelSource
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 
 # In rows. With these, 100 runs of 100 steps and 300 tensors with moments stay under 15 MB.
 HISTORY_ROWS = 260_000

@@ -8,7 +8,7 @@ from ckptdiff.answers.panels import curves, evidence, layers, pairs, runs, sweep
 from ckptdiff.answers.panels.panel import Panel, PlotRequest
 from ckptdiff.answers.panels.source import PanelSource
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import not_in_the_store, spelt
+from ckptdiff.spelling import not_in_the_store, spelt
 
 HAS_COHORTS_OF_SEEDS = """
 select 1 < count(distinct cohort) and count(distinct cohort) < count(distinct (cohort, counts_as)) as so

@@ -7,7 +7,7 @@ from ckptdiff.answers.panels.pairs import APART, compared_steps
 from ckptdiff.answers.panels.panel import WHOLE_MODEL, Panel, PanelTable, PlotRequest
 from ckptdiff.answers.panels.source import PanelSource
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import not_in_the_store
+from ckptdiff.spelling import not_in_the_store
 
 MOST_ROWS = 100
 MOST_COLUMNS = 120

@@ -14,8 +14,9 @@ from ckptdiff.answers.panels.panel import PanelTable
 from ckptdiff.answers.panels.row_limits import within_limits
 from ckptdiff.derive.session import Session
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import by_value, nearest, not_in_the_store
 from ckptdiff.selectors import Selector
+from ckptdiff.sorting import by_value
+from ckptdiff.spelling import nearest, not_in_the_store
 
 PARAMETER = re.compile(r"\$(\w+)")
 RUNS = """

@@ -11,7 +11,7 @@ from ckptdiff.answers.seeds.metrics import main_metrics, metric_named
 from ckptdiff.answers.seeds.samples import Sample, samples_of
 from ckptdiff.answers.seeds.settings import as_numbers, swept_settings
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import not_in_the_store, spelt
+from ckptdiff.spelling import not_in_the_store, spelt
 from ckptdiff.wording import safe, when
 
 MOST_LAYERS = 12

@@ -12,7 +12,7 @@ from ckptdiff.answers.seeds.remarks import warned_sentences
 from ckptdiff.answers.seeds.settings import cohort_names
 from ckptdiff.derive.session import Row, Session
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 from ckptdiff.wording import counted, shown, some, when
 
 LARGER = "larger than seed noise"

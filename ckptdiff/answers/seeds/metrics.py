@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ckptdiff.answers.metric_kinds import Metric, by_merit, metrics_of_study
 from ckptdiff.derive.session import Session
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import not_in_the_store, spelt
+from ckptdiff.spelling import not_in_the_store, spelt
 
 OF_WEIGHTS = ("drift", "l2", "update_rms", "exp_avg_sq_mean")
 MOST_BY_DEFAULT = 4

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from ckptdiff.answers.seeds.samples import Sample
 from ckptdiff.derive.session import Row, Session
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 from ckptdiff.wording import percent
 
 # Each has its second name where a logged metric has the first.

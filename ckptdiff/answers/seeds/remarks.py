@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ckptdiff.answers.seeds.samples import Sample
 from ckptdiff.derive.session import Row, Session
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 from ckptdiff.wording import NAMES_SHOWN, shown, some
 
 JUDGED = """

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ckptdiff.derive.session import Row, Session
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 from ckptdiff.wording import counted
 
 # A seed that ended in NaN has been at every later step.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from ckptdiff.derive.session import Session
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import by_value
+from ckptdiff.sorting import by_value
 
 IN_A_NAME = re.compile(r"([A-Za-z][A-Za-z_]*?)[=_-]?([0-9]+(?:\.[0-9]+)?(?:e-?[0-9]+)?)")
 PARTS = """

@@ -3,7 +3,7 @@
 from ckptdiff.answers.seeds.pairs import CKA_NAMES, DISAGREEMENT_NAMES, apart_sentences, pair_samples
 from ckptdiff.answers.seeds.samples import Sample
 from ckptdiff.derive.session import Row, Session
-from ckptdiff.names import by_value, natural
+from ckptdiff.sorting import by_value, natural
 from ckptdiff.wording import counted, percent, shown, some
 
 # Which runs each source of noise sets apart.

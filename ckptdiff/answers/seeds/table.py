@@ -19,7 +19,7 @@ from ckptdiff.answers.seeds.samples import Sample, going_on, samples_of, student
 from ckptdiff.answers.seeds.settings import differing_settings
 from ckptdiff.derive.session import Session
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import by_value, natural
+from ckptdiff.sorting import by_value, natural
 from ckptdiff.wording import some
 
 FIGURES = ("mean", "std", "ci_low", "ci_high", "n", "n_diverged", "step", "since_step", "is_estimate")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ckptdiff.answers.metric_kinds import Metric, by_merit, metrics_of_runs
 from ckptdiff.derive.session import Session
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import nearest, spelt
+from ckptdiff.spelling import nearest, spelt
 
 MOST_SHOWN = 3
 VALUES = """

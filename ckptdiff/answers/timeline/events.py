@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ckptdiff.answers.diagnosis import Finding, grouped
 from ckptdiff.derive.session import Row, Session
 from ckptdiff.logs.readers import GIVEN
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 from ckptdiff.wording import counted, some
 
 MOST_SETTINGS = 6  # at one step

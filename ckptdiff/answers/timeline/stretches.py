@@ -11,7 +11,7 @@ from ckptdiff.answers.timeline.curves import Curve, main_curves
 from ckptdiff.answers.timeline.events import OF_RUNS, Event, events_of
 from ckptdiff.derive.session import Row, Session
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.names import not_in_the_store
+from ckptdiff.spelling import not_in_the_store
 from ckptdiff.wording import some
 
 STRETCHES = 10  # and one more for each event

@@ -15,7 +15,7 @@ from ckptdiff.formats.files import File, Reader, stat
 from ckptdiff.formats.layouts import huggingface
 from ckptdiff.formats.optimizers.zero import PART, RANK, Saved, add_zero
 from ckptdiff.formats.tensors import Unreadable
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 
 NAME = "deepspeed"
 ORDER = -2

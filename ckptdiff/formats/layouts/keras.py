@@ -16,7 +16,7 @@ from ckptdiff.formats.facts import count, flattened, number
 from ckptdiff.formats.files import File, Reader
 from ckptdiff.formats.optimizers.kinds import RAW_EPS
 from ckptdiff.formats.tensors import Tensor
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 
 NAME = "keras"
 ORDER = 2

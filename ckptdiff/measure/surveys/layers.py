@@ -9,7 +9,7 @@ import numpy as np
 from ckptdiff.formats.checkpoint import Checkpoint
 from ckptdiff.formats.files import Reader
 from ckptdiff.measure.surveys import SAMPLE, Surveyed
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 
 ONCE_IN_A_RUN = True
 

@@ -12,7 +12,6 @@ from ckptdiff.formats.tensors import is_matrix, shape_text
 from ckptdiff.kernels.devices import Demand, check_threads
 from ckptdiff.measure.unit import default_threads
 from ckptdiff.measure.workers import devices
-from ckptdiff.names import natural
 from ckptdiff.pairwise.compare import COLUMNS as BY_NAME
 from ckptdiff.pairwise.compare import Row
 from ckptdiff.pairwise.content.confirming import Confirmer
@@ -25,6 +24,7 @@ from ckptdiff.pairwise.content.whole import sampled, whole_origins
 from ckptdiff.pairwise.sides import Sides
 from ckptdiff.progress import Meter
 from ckptdiff.selectors import Selector
+from ckptdiff.sorting import natural
 
 COLUMNS = (*BY_NAME, "source", "via", "is_odd")
 LARGE = 1000  # elements, over which no correlation that counts is chance

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ckptdiff.formats.tensors import is_matrix
-from ckptdiff.names import family_of, natural, numbers_in
+from ckptdiff.names import family_of, numbers_in
 from ckptdiff.pairwise.content.models import ContentModel
 from ckptdiff.pairwise.content.origins import NO_LINE, PERMUTE, SPLIT, Match, Origin
+from ckptdiff.sorting import natural
 
 PARTS = {
     "query": "q|wq|query",

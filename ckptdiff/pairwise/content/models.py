@@ -13,7 +13,7 @@ from ckptdiff.formats.checkpoint import Checkpoint
 from ckptdiff.formats.codes import Decoded
 from ckptdiff.formats.files import Reader
 from ckptdiff.formats.tensors import Restored, Tensor, is_matrix
-from ckptdiff.names import natural
+from ckptdiff.sorting import natural
 
 Result = TypeVar("Result")
 

@@ -11,9 +11,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise, permutations
 
-from ckptdiff.names import EMBEDDING, natural
+from ckptdiff.names import EMBEDDING
 from ckptdiff.similarity.wiring.draft import Draft, Unwirable
 from ckptdiff.similarity.wiring.layout import Axis, AxisStretch, Hints
+from ckptdiff.sorting import natural
 
 MOST_SERIES = 6
 FIRST = re.compile(r"(?<![a-z])(in|inp|input|stem|first|emb\w*|enc|encoder|features|backbone|trunk|body)(?![a-z])")

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ckptdiff.formats.tensors import Shape
-from ckptdiff.names import natural
 from ckptdiff.similarity.wiring.chains import anchor_kernel
 from ckptdiff.similarity.wiring.draft import Draft, Unwirable
 from ckptdiff.similarity.wiring.layout import Axis, AxisStretch, Hints
+from ckptdiff.sorting import natural
 
 BLOCK = re.compile(r"((.*\.)?layer[0-9]+\.[0-9]+\.)conv2\.weight")
 # Each part's modules, in the order in which they are applied. Those that a model lacks are passed over.

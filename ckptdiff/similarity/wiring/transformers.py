@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from ckptdiff.names import family_of, natural
+from ckptdiff.names import family_of
 from ckptdiff.similarity.wiring.chains import anchor_kernel
 from ckptdiff.similarity.wiring.draft import Draft, Unwirable
 from ckptdiff.similarity.wiring.layout import Axis, AxisStretch, Hints, Path
 from ckptdiff.similarity.wiring.vocabulary import OUTSIDE, Design, design_of, look_up, pattern, tables
+from ckptdiff.sorting import natural
 
 STREAM = "stream"
 ATTENTION_OUT = "stream < q"
