@@ -55,8 +55,8 @@ def effect(out: str | None, form: str, **options: Any) -> None:
 @click.option("--weights", metavar="W,W,...", help="How much each counts, as 1,1,2. [default: all alike]")
 @click.option("--run", metavar="RUN", help="Take the checkpoints from this run in the store.")
 @click.option("--last", metavar="N", type=click.IntRange(2), help="With --run: its last N.")
-@click.option("--best", metavar="N", type=click.IntRange(2), help="With --run: its best N, as `timeline` judges.")
-@click.option("--metric", metavar="NAME", help="With --best: the metric to judge by.")
+@click.option("--top", metavar="N", type=click.IntRange(2), help="With --run: its best N, as `timeline` judges.")
+@click.option("--metric", metavar="NAME", help="With --top: the metric to judge by.")
 @click.option("--allow-unrelated", is_flag=True, help="Also average models whose weights do not correlate.")
 @shared.together(shared.adapters_base, shared.rename, shared.store)
 def average(
@@ -76,7 +76,7 @@ def average(
     \b
     Examples:
       ckptdiff average step800.pt step900.pt --out mean.safetensors
-      ckptdiff average --run seed1 --best 3 --out averaged/
+      ckptdiff average --run seed1 --top 3 --out averaged/
     """
     from ckptdiff.arguments import naming_of
     from ckptdiff.pairwise.average import write_average
@@ -94,11 +94,11 @@ def average(
     say(map(safe, [f"Wrote {out}, the mean of:", *(f"  {getattr(each, 'path', each)}" for each, _ in given)]))
 
 
-def _of_a_run(store: str | None, run: str | None, last: int | None, best: int | None, metric: str | None) -> list[Any]:
+def _of_a_run(store: str | None, run: str | None, last: int | None, top: int | None, metric: str | None) -> list[Any]:
     from ckptdiff.answers.timeline.chosen import chosen_checkpoints
     from ckptdiff.derive.session import session
 
-    if run is None or (last is None) == (best is None) or (metric is not None and best is None):
-        raise CkptdiffError("--run goes with either --last N or --best N, and --metric with --best.")
+    if run is None or (last is None) == (top is None) or (metric is not None and top is None):
+        raise CkptdiffError("--run goes with either --last N or --top N, and --metric with --top.")
     with session(store) as opened:
-        return chosen_checkpoints(opened, run, last or best or 0, best is not None, metric)
+        return chosen_checkpoints(opened, run, last or top or 0, top is not None, metric)

@@ -123,7 +123,7 @@ def _checked(out: Location, count: int, weights: Sequence[float]) -> Path:
     is_file = path.suffix.lower() == ".safetensors"
     is_free = not (path.exists() or path.is_symlink()) or (not is_file and path.is_dir() and not any(path.iterdir()))
     refusals = {
-        "an average needs two checkpoints or more. Name them, or give --run with --last or --best.": count < 2,
+        "an average needs two checkpoints or more. Name them, or give --run with --last or --top.": count < 2,
         f"--weights needs {count} positive numbers, one for each checkpoint.": bool(weights)
         and (len(weights) != count or not all(0 < weight < math.inf for weight in weights)),
         f"--out {out} must be a local folder, or a file that ends in .safetensors.": "://" in str(out)

@@ -70,7 +70,7 @@ def test_a_weighted_mean_of_three_layouts_is_rounded_once(root, dtype):
     )
 
 
-@pytest.mark.parametrize(("option", "steps"), [("--last", (30, 40)), ("--best", (10, 30))])
+@pytest.mark.parametrize(("option", "steps"), [("--last", (30, 40)), ("--top", (10, 30))])
 def test_a_runs_last_or_best_come_from_the_store(root, store, tmp_path, option, steps):
     train(root / "a")
     write(root / "a/metrics.csv", "step,val_loss\n0,5\n10,1\n20,3\n30,2\n40,4\n")

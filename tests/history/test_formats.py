@@ -59,7 +59,7 @@ def format_of(store):
     return json.loads((store / "ckptdiff.json").read_text())["format"]
 
 
-@pytest.mark.parametrize("made", ["store_format_1", "store_format_2"])
+@pytest.mark.parametrize("made", ["store_format_1", "store_format_2", "store_format_3"])
 def test_a_released_store_opens_whole_and_takes_new_scans(made, root, store):
     """Each was made from the `hf_trainer` case, and is never to be made again."""
     shutil.copytree(DATA / made, store)
