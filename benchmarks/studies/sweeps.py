@@ -99,7 +99,6 @@ def trials(folder: Path, index: int) -> list[dict[str, object]]:
         (folder / "labels.csv").write_text("run,cohort\n" + "".join(rows))
         relabel(folder / "store", None, folder / "labels.csv")
         with session(folder / "store") as opened:
-            opened.keep("relations", "model_diffs", "model_values")
             found += (row | {"n": n} for row in (*opened.rows(TRIALS, {"step": STEPS}), *_remarks(opened)))
     shutil.rmtree(folder)
     return found
