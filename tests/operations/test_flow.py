@@ -163,6 +163,7 @@ def test_prefect_yaml_deploys_with_a_typed_form(api, tmp_path):
     assert all(field["description"] for field in fields.values())
     assert (fields["roots"]["type"], fields["spectra"]["type"]) == ("array", "boolean")
     flags = set(re.findall(r"--([\w-]+)", cli("flow", "run", "--help").stdout)) - {"config", "help"}
+    flags.add("measure")  # which the help leaves out, since each measure has a flag of its own
     spelt = {"slice": "slices", "measure": "measures", "set": "thresholds"}
     assert {spelt.get(flag, flag.replace("-", "_")) for flag in flags} == fields.keys() - {"roots"}
 
