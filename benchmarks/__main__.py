@@ -14,7 +14,6 @@ TIMINGS = {
     "study": "study",
     "flow": "flow",
     "evidence": "findings",
-    "host": "host",
     **dict.fromkeys(("diff", "explain", "small"), "commands"),
     **dict.fromkeys(("load", "average"), "loading"),
     "methods": "methods",
@@ -25,6 +24,7 @@ TIMINGS = {
     **dict.fromkeys(("sizes", "many", "report", "crowded", "experts"), "scale"),
     **dict.fromkeys(("answers", "runs"), "answers"),
     **dict.fromkeys(("steps", "logs"), "history"),
+    "gpu": "gpu",
 }
 TRIALS = {
     "retraining": "history",

@@ -75,14 +75,6 @@ def near(folder: Path, form: str, layers: int) -> None:
             tensor += torch.randn_like(tensor) * 2e-4
 
 
-def files(folder: Path, form: str, count: int) -> None:
-    """Models of 200 MB, in twelve tensors."""
-    dtype = torch.bfloat16 if form == "bf16" else torch.float32
-    shapes = {f"h.{index}.weight": (4096, 4096 // dtype.itemsize) for index in range(12)}
-    for index in range(count):
-        save_file(drawn(shapes, dtype=dtype), folder / f"{index}.safetensors")
-
-
 def crowded(folder: Path, count: int) -> None:
     """One small checkpoint, beside 200 folders of pictures named by hashes, and of numbered labels."""
     saved({"w": torch.ones(4)}, folder / "run" / "step1.pt")
@@ -263,9 +255,9 @@ def main(kind: str, folder: Path, number: int) -> None:
     makers = {
         "study": lambda: study(folder, gpt() | (STACKED if form == "average" else {}), form),
         "tiny": lambda: study(folder, gpt(4, vocabulary=8), form),
+        "large": lambda: study(folder, gpt(1024), form),
         "pair": lambda: pair(folder),
         "near": lambda: near(folder, form, number),
-        "files": lambda: files(folder, form, number),
         "crowded": lambda: crowded(folder, number),
         "sized": lambda: sized(folder, form, number),
         "tensor": lambda: saved({"w": torch.empty(number, dtype=torch.bfloat16).normal_()}, folder / "step1.pt"),

@@ -10,16 +10,17 @@ from functools import cache
 from typing import NamedTuple
 
 from ckptdiff.errors import CkptdiffError
-from ckptdiff.kernels.batch import Backend
+from ckptdiff.kernels.batch import MOST_GPU_READERS, Backend
 
 log = logging.getLogger(__name__)
 
 NEEDED_GPU_BYTES = 1536 << 20  # 88 MB for each of at most eight stages, and room for the kernels' code
 OLDEST_TRITON = (3, 6)  # earlier ones take tiny numbers for 0 in roots and quotients, and before 3.3 lack tl.gather
 MOST_THREADS = 1024
-# Starting a GPU takes some seconds, and saves a core about one for every 8 GB. Reasoned, not tuned on a GPU.
-REPAYING_BYTES_FOR_A_CORE = 20 * 10**9
-MATRIX_COST = 200  # of a byte under a whole-matrix measure, against one that is only summed
+# Measured beside an H100: see docs/performance.md. A GPU's threads only read and hash, and they are what limits it.
+SECONDS_TO_START_A_GPU = 5.5
+BYTES_A_SECOND_FOR_A_CORE, BYTES_A_SECOND_FOR_A_GPU_READER = 2.6e9, 3.9e9
+REPAYING_MATRIX_BYTES_FOR_A_CORE = 100e6
 REPAYING_BYTES_FOR_COMPILING = 256 << 20  # numpy takes a second or two for these, and compiling twenty
 
 
@@ -48,16 +49,25 @@ class Choice(NamedTuple):
     reason: str  # for wherever the work then runs
 
 
+def is_faster_on_a_gpu(demand: Demand) -> bool:
+    """An estimate. With a dozen cores or more, plain sums are never faster there."""
+    cores = n_cores()
+    if demand.has_matrices:
+        return demand.nbytes > REPAYING_MATRIX_BYTES_FOR_A_CORE * cores
+    on_cpu = demand.nbytes / (BYTES_A_SECOND_FOR_A_CORE * cores)
+    on_gpu = demand.nbytes / (BYTES_A_SECOND_FOR_A_GPU_READER * min(cores, MOST_GPU_READERS))
+    return SECONDS_TO_START_A_GPU + on_gpu < on_cpu
+
+
 def choose(device: str, demand: Demand) -> Choice:
     """It imports no torch, and does not start the driver for a small job."""
     if device != "auto":
         return Choice(device, f"--device {device} was given")
-    work = demand.nbytes * (MATRIX_COST if demand.has_matrices else 1)
-    if driver() and work < REPAYING_BYTES_FOR_A_CORE * n_cores():
-        return Choice("cpu", "the job is too small to repay starting a GPU")
+    if driver() and not is_faster_on_a_gpu(demand):
+        return Choice("cpu", "a GPU is unlikely to make this job faster")
     if not has_driver():
         return Choice("cpu", "there is no GPU with an NVIDIA driver")
-    return Choice(device, "the job is large enough to repay it")
+    return Choice(device, "that is likely to be faster than the CPU")
 
 
 def backends_for(device: str, demand: Demand) -> tuple[Backend, ...]:

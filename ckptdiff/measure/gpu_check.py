@@ -24,6 +24,7 @@ from ckptdiff.measure.unit import default_threads, measure_unit
 from ckptdiff.records import EVERYTHING, CheckpointId, Job, Member, Pair, Unit
 
 TARGET = 0.8
+KERNEL_ELEMENTS = 7 << 20  # of each side of a pair in float32, which nearly fills a stage
 
 
 def parity_line(backend: Backend, heights: Sequence[int]) -> str:
@@ -40,19 +41,20 @@ def parity_line(backend: Backend, heights: Sequence[int]) -> str:
     return f"parity with float64: {verdict} (worst error {max(errors):.1e})"
 
 
-def rate(nbytes: int, work: Callable[[], object], device: str) -> float:
+def rate(nbytes: int, work: Callable[[], object], device: str, repeats: int = 1) -> float:
     """GB/s: the best of four, of which the first also compiles."""
     seconds = []
     for _ in range(4):
         start = time.perf_counter()
-        work()
+        for _ in range(repeats):
+            work()
         if device != "cpu":
             torch.cuda.synchronize(device)
         seconds.append(time.perf_counter() - start)
-    return nbytes / min(seconds) / 1e9
+    return repeats * nbytes / min(seconds) / 1e9
 
 
-def kernel_line(device: str, elements: int) -> str:
+def kernel_line(device: str, elements: int, repeats: int) -> str:
     """All totals of one pair that is already on the device, beside a plain copy there."""
     from ckptdiff.kernels.cuda.launches import Launches, Placement
     from ckptdiff.kernels.cuda.staging import Stage
@@ -67,8 +69,8 @@ def kernel_line(device: str, elements: int) -> str:
     launches, data = Launches(placement, stage.on_device), stage.on_device.chunk[: batch.nbytes]
     launches.clear()
     copy = torch.empty_like(data)
-    bandwidth = rate(2 * len(data), lambda: copy.copy_(data), device)
-    kernel = rate(len(data), lambda: launches.measure(0), device)
+    bandwidth = rate(2 * len(data), lambda: copy.copy_(data), device, repeats)
+    kernel = rate(len(data), lambda: launches.measure(0), device, repeats)
     return f"kernel alone: {kernel:.1f} GB/s, {kernel / bandwidth:.0%} of the memory's {bandwidth:.1f}"
 
 
@@ -106,7 +108,7 @@ def main() -> None:
         sys.exit(f"ckptdiff: {error}.")
     print(torch.cuda.get_device_name(backend.name), f"torch {torch.__version__}", sep=", ")
     print(parity_line(backend, [1 << power for power in range(1, 9)]), flush=True)
-    print(kernel_line(backend.name, 1 << 23), flush=True)
+    print(kernel_line(backend.name, KERNEL_ELEMENTS, repeats=50), flush=True)
     with tempfile.TemporaryDirectory(dir=sys.argv[1] if sys.argv[1:] else None) as scratch:
         print(scan_line(backend, Path(scratch), 1 << 28))
 

@@ -91,3 +91,11 @@ def test_an_average_in_a_folder_is_what_from_pretrained_loads(root):
     mean = transformers.AutoModelForCausalLM.from_pretrained(root / "mean")
     torch.testing.assert_close(mean.state_dict(), {name: 1.1 * x for name, x in a.state_dict().items()})
     assert {path.name for path in (root / "mean").iterdir()} == {path.name for path in (root / "a").iterdir()}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_gpu_gives_transformers_loss_too(root, store, text):
+    losses = [close(loss_of(saved(root / name, seed=seed)), rel=1e-5) for seed, name in enumerate("ab")]
+    ckptdiff.scan(root, store, text=text, device="cuda")
+    assert [each for (each,) in rows(store, "select value from checkpoint_scores order by run")] == losses
+    assert list(ckptdiff.effect(root / "a", root / "b", text=text, points=3, device="cuda")["text_loss"][::2]) == losses

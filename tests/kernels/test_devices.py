@@ -19,7 +19,6 @@ from ckptdiff.measure.workers import Devices
 @pytest.fixture
 def with_a_driver(monkeypatch):
     monkeypatch.setattr(devices, "driver", object)
-    monkeypatch.setattr(devices, "n_cores", lambda: 16)
     monkeypatch.setattr(devices, "has_driver", lambda: True)
     monkeypatch.setattr(devices, "gpu_names", lambda _: ["cuda:0"])
 
@@ -48,17 +47,19 @@ def test_cuda_refuses(bad_gpu):
 
 
 @pytest.mark.parametrize(
-    ("device", "demand", "chosen", "reason"),
+    ("cores", "device", "demand", "chosen", "reason"),
     [
-        ("auto", Demand(200 * 10**9), "cpu", "too small"),
-        ("auto", Demand(10**12), "auto", "large enough"),
-        ("auto", Demand(10**7, has_matrices=True), "cpu", "too small"),
-        ("auto", Demand(10**10, has_matrices=True), "auto", "large enough"),
-        ("cuda:1", Demand(1), "cuda:1", "--device cuda:1"),
-        ("cpu", Demand(10**12), "cpu", "--device cpu"),
+        (2, "auto", Demand(30 * 10**9), "cpu", "unlikely"),  # measured: the GPU saves 1.9 s, and takes 5.5 s to start
+        (2, "auto", Demand(300 * 10**9), "auto", "is likely"),
+        (16, "auto", Demand(10**13), "cpu", "unlikely"),  # measured: 16 cores are faster than a GPU's 8 readers
+        (16, "auto", Demand(10**7, has_matrices=True), "cpu", "unlikely"),
+        (16, "auto", Demand(10**10, has_matrices=True), "auto", "is likely"),
+        (16, "cuda:1", Demand(1), "cuda:1", "--device cuda:1"),
+        (2, "cpu", Demand(10**12), "cpu", "--device cpu"),
     ],
 )
-def test_auto_takes_a_gpu_only_where_it_repays(with_a_driver, device, demand, chosen, reason):
+def test_auto_takes_a_gpu_only_where_it_repays(with_a_driver, monkeypatch, cores, device, demand, chosen, reason):
+    monkeypatch.setattr(devices, "n_cores", lambda: cores)
     assert devices.choose(device, demand).device == chosen
     assert reason in devices.choose(device, demand).reason
 

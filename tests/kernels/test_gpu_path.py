@@ -133,5 +133,6 @@ def test_the_bare_host_check_reports_parity_and_both_figures(triton_backend, fau
     assert "passed" in gpu_check.parity_line(triton_backend, [2])
     assert "FAILED" in gpu_check.parity_line(faulty_gpu, [2, 64])
     with ThreadPoolExecutor(1) as thread:
-        assert "% of the memory's" in thread.submit(gpu_check.kernel_line, triton_backend.name, 4096).result()
+        assert "% of the memory's" in thread.submit(gpu_check.kernel_line, triton_backend.name, 4096, 1).result()
+    assert 2 * 4 * gpu_check.KERNEL_ELEMENTS < staging.CHUNK_BYTES - 4096  # with room for the tables
     assert "% of the slower" in gpu_check.scan_line(CpuBackend(), tmp_path, 4096)

@@ -35,7 +35,7 @@ def test_a_small_diff_on_a_gpu_host_imports_no_torch(root):
 def test_a_scan_says_which_device_it_used_and_why(root, store):
     grid(root)
     first, again = (cli("scan", root, "--store", store).stdout for _ in range(2))
-    reason = "the job is too small to repay starting a GPU" if driver() else "there is no GPU with an NVIDIA driver"
+    reason = "a GPU is unlikely to make this job faster" if driver() else "there is no GPU with an NVIDIA driver"
     assert f"Computed on the CPU, since {reason}." in first
     assert "Computed" not in again
     grid(root, steps=(4,))
