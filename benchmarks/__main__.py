@@ -5,11 +5,12 @@ With `--trials` it counts how often the product's conclusions are wrong instead,
 
 import argparse
 import importlib
+import multiprocessing
+import sys
 from pathlib import Path
 
 from benchmarks.timing import Scratch
 
-# The module of each is imported at its turn: `verdicts` imports torch, which would hide the others' peak memory.
 TIMINGS = {
     "study": "study",
     "flow": "flow",
@@ -36,6 +37,12 @@ TRIALS = {
 }
 MODULES = TIMINGS | TRIALS
 
+
+def print_figures(name: str, scratch: Scratch) -> None:
+    for figure in getattr(importlib.import_module(f"benchmarks.{MODULES[name]}"), name)(scratch):
+        print("|", " | ".join(figure), "|", flush=True)
+
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("scratch", type=Path)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MODULES))
@@ -44,8 +51,13 @@ arguments = parser.parse_args()
 if unknown := set(arguments.names) - MODULES.keys():
     parser.error(f"there is no benchmark {unknown.pop()}")
 arguments.scratch.mkdir(parents=True, exist_ok=True)
-print("| what | measured | target |\n|---|---|---|")
-for name in [*arguments.names, *(TRIALS if arguments.trials else ())] or TIMINGS:
-    benchmark = getattr(importlib.import_module(f"benchmarks.{MODULES[name]}"), name)
-    for figure in benchmark(Scratch(arguments.scratch.absolute())):
-        print("|", " | ".join(figure), "|", flush=True)
+print("| what | measured | target |\n|---|---|---|", flush=True)
+for each in [*arguments.names, *(TRIALS if arguments.trials else ())] or TIMINGS:
+    # In a process of its own, since what one benchmark imports would hide the peak memory that the next one measures.
+    process = multiprocessing.get_context("fork").Process(
+        target=print_figures, args=(each, Scratch(arguments.scratch.absolute()))
+    )
+    process.start()
+    process.join()
+    if process.exitcode:
+        sys.exit(f"The benchmark {each} failed.")
