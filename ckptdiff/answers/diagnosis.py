@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple, Self
 
 from ckptdiff.answers.answer import Answer, Table
-from ckptdiff.answers.coverage import Coverage, coverage_of
+from ckptdiff.answers.coverage import KINDS, Coverage, coverage_of
 from ckptdiff.answers.own_rules import OwnRule, findings_of, read_rules
 from ckptdiff.derive.session import Session
 from ckptdiff.errors import CkptdiffError
@@ -150,6 +150,7 @@ class Diagnosis(Answer):
 
 
 def diagnose(session: Session, policy: Policy) -> Diagnosis:
+    session.start(FINDINGS, KINDS, GAPS)
     own = (Finding(**row) for rule in policy.rules for row in findings_of(session, rule))
     rows, gaps = (
         [row._replace(is_accepted=any(_accepts(text, row) for text in policy.accepted)) for row in found]

@@ -27,7 +27,7 @@ def main() -> None:
         signal.signal(number, _stop)
     sys.unraisablehook = _stop_again
     # Imports and indexes make many objects and few cycles. Collecting less often, and not at exit, is quicker.
-    gc.set_threshold(200_000, 20, 50)
+    gc.set_threshold(500_000, 20, 50)
     try:
         _run()
     except BrokenPipeError:  # as under `| head`, whose user needs no message

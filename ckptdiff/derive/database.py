@@ -58,9 +58,12 @@ class Database:
         self._thread, self._pool = threading.local(), ThreadPoolExecutor(SIDE_BY_SIDE)
         stack.callback(self._pool.shutdown, cancel_futures=True)
 
+    def start(self, query: str) -> list[Future[None] | None]:
+        return list(map(self._create, mentioned_in(query)))
+
     def relation(self, query: str, params: Any = None) -> Any:
-        _wait_for(list(map(self._create, names := mentioned_in(query))))
-        if len(names) == len(definitions()):  # the catalog has a view's columns once it has been bound
+        _wait_for(needed := self.start(query))
+        if len(needed) == len(definitions()):  # the catalog has a view's columns once it has been bound
             for view in (view for view in public() if not view.is_macro):
                 self.connection.execute(f"describe {view.name}")
         return self.connection.sql(query, params=params)

@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ckptdiff.derive.keys import key_of, tables_read_by
+from ckptdiff.derive.keys import Key, key_of, tables_read_by
 from ckptdiff.derive.user_frames import readable
 from ckptdiff.errors import CkptdiffError
 from ckptdiff.store.account import damaged, faults_in
-from ckptdiff.store.cache import Cache
+from ckptdiff.store.cache import Cache, Entry
 from ckptdiff.store.manifest import existing_manifest, explained, store_volume
 from ckptdiff.store.volumes import Volume
 from ckptdiff.views.definitions import definitions, mentioned_in, threshold_names
@@ -39,6 +39,13 @@ class Session:
         with explained(volume, "read"):
             self._faults = faults_in(self._manifest, volume.listing("data"))
         self._cache = Cache(volume, self._manifest)
+
+    def start(self, *queries: str) -> None:
+        """Begin to derive what these queries will need, so that no core waits between them."""
+        for query in queries:
+            if self._lookup(query, None)[1] is None:
+                with self._database.explained():
+                    self._database.start(query)
 
     def rows(self, query: str, params: Parameters = None) -> list[Row]:
         columns, rows = self._kept(query, params)
@@ -96,10 +103,16 @@ class Session:
         self._stack.callback(self._cache.sweep)
         return Database(self._volume, self._manifest, self._thresholds, self._cache, self._stack)
 
-    def _kept(self, query: str, params: Parameters) -> Any:
+    def _lookup(self, query: str, params: Parameters) -> tuple[Key, Entry | None]:
+        """A query's key, and its kept result if that is up to date."""
         key = key_of(query, mentioned_in(query), self._manifest, self._thresholds, params)
         self._check_files(key.tables)
-        if (entry := self._cache.entry(key.slot)) and entry.inputs == key.inputs:
+        entry = self._cache.entry(key.slot)
+        return key, entry if entry and entry.inputs == key.inputs else None
+
+    def _kept(self, query: str, params: Parameters) -> Any:
+        key, entry = self._lookup(query, params)
+        if entry:
             with suppress(OSError):
                 return json.loads(self._cache.checked(entry).read_bytes())
         columns, rows = self.table(query, params)

@@ -50,9 +50,9 @@ def find(folder: Folder) -> list[Source]:
     for file in files:
         if not COMPANION.search(file.name):
             models.setdefault(FILLER.sub("", file.name), []).append(file)
-    for file in files:
+    for file in (file for file in files if COMPANION.search(file.name)):
         partners = models.get(FILLER.sub("", COMPANION.sub("", file.name)), [])
-        if COMPANION.search(file.name) and len(partners) == 1:
+        if len(partners) == 1:
             groups[partners[0].path] += groups.pop(file.path)
     return [Source(NAME, path, tuple(group)) for path, group in groups.items()]
 
