@@ -62,15 +62,15 @@ class LocalVolume:
         return self._root / name
 
     def write(self, name: str, data: bytes) -> None:
-        path = self._root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        # Never at the store's top, where no commit looks for what a killed writer left behind.
+        partial = self._root / (posixpath.dirname(name) or "pending") / f".{uuid.uuid4().hex}.partial"
+        partial.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            partial.replace(self._root / name)
         finally:
             partial.unlink(missing_ok=True)
 

@@ -190,6 +190,19 @@ def test_old_files_go_only_after_readers_have_had_their_time(root, store, monkey
     assert value(store, WHOLE)
 
 
+def test_the_half_written_files_of_killed_scans_go_in_the_end(root, store, monkeypatch):
+    grid(root, steps=(1,))
+    ckptdiff.scan(root, store)
+    grid(root, steps=(2,))
+    for moment in range(1, 6):  # each step of the first commit: its rows, the manifest and the spare
+        assert killed(moment, "scan", root, "--store", store) == -signal.SIGKILL
+    assert len(list(store.rglob("*.partial"))) == 3
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 2 * commit.ABANDONED_SECONDS)
+    ckptdiff.scan(root, store)
+    assert list(store.rglob("*.partial")) == []
+
+
 def test_a_merge_never_builds_a_file_of_more_rows_than_a_new_one_may_have(root, store, monkeypatch):
     monkeypatch.setattr(transaction, "MOST_ROWS", 10)
     for step in range(transaction.MOST_SMALL_FILES + 1):
