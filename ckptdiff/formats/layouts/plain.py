@@ -47,10 +47,13 @@ def find(folder: Folder) -> list[Source]:
     # `optimizer_500.pt` goes with the one other file of which no more than `500` is left either.
     groups = {file.path: [file] for file in files}
     models: dict[str, list[File]] = {}
+    companions = []
     for file in files:
-        if not COMPANION.search(file.name):
+        if COMPANION.search(file.name):
+            companions.append(file)
+        else:
             models.setdefault(FILLER.sub("", file.name), []).append(file)
-    for file in (file for file in files if COMPANION.search(file.name)):
+    for file in companions:
         partners = models.get(FILLER.sub("", COMPANION.sub("", file.name)), [])
         if len(partners) == 1:
             groups[partners[0].path] += groups.pop(file.path)
